@@ -1,0 +1,46 @@
+"""What a reader gives: a network whose input shapes are still open."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from armcore.graph.builder import Builder
+    from armcore.graph.nodes import Tensor
+    from armcore.quantization import Quantization
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """An input or output as the file declares it. None in `shape` marks a dynamic axis.
+
+    `default_shape` is a complete shape that suits the model, where one is known.
+    """
+
+    name: str
+    shape: tuple[int | None, ...]
+    dtype: np.dtype
+    quantization: Quantization | None = None
+    default_shape: tuple[int, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.default_shape is None and None not in self.shape:
+            object.__setattr__(self, "default_shape", self.shape)
+
+
+class Source(Protocol):
+    """A parsed network. `lower` runs once per input shape, perhaps on several threads at once."""
+
+    format: str
+    rounding: str
+    inputs: tuple[TensorSpec, ...]
+    outputs: tuple[TensorSpec, ...]
+
+    def serialize(self) -> bytes:
+        """Self-contained bytes from which the format's `read` makes this source again."""
+
+    def lower(self, builder: Builder, inputs: list[Tensor]) -> dict[str, Tensor]:
+        """Build the graph on `inputs`, and return every tensor under its name in the file."""
