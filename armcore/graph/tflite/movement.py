@@ -1,0 +1,224 @@
+"""TFLite's operators that only move elements about, or describe shapes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+import numpy as np
+
+from armcore.graph.builder import Builder
+from armcore.graph.nodes import Tensor
+from armcore.graph.tflite.operands import Operands, lowers
+from armcore.graph.views import checked_axis
+
+_ALL = slice(None)
+
+
+def _expanded(builder: Builder, x: Tensor, axis: int) -> Tensor:
+    axis = checked_axis(axis, x.ndim + 1)
+    return builder.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def _image_shape(x: Tensor) -> tuple[int, ...]:
+    if x.ndim != 4:
+        raise ValueError(f"the input has shape {x.shape}; expected four dimensions")
+    return x.shape
+
+
+def _rearranged(
+    builder: Builder,
+    x: Tensor,
+    factors: tuple[int, ...],
+    permutation: tuple[int, ...],
+    shape: tuple[int, ...],
+) -> Tensor:
+    return builder.reshape(builder.transpose(builder.reshape(x, factors), permutation), shape)
+
+
+def _positive(sizes: list[int]) -> list[int]:
+    if min(sizes) < 1:
+        raise ValueError(f"the block is {sizes}; expected positive sizes")
+    return sizes
+
+
+@lowers("PAD", "PADV2")
+def _pad(builder: Builder, op: Operands) -> Tensor:
+    value = op.constant(2).item() if op.has(2) else None
+    return builder.pad(builder.with_quant(op[0], op.quant), op.pairs(1, op[0].ndim), value=value)
+
+
+@lowers("MIRROR_PAD")
+def _mirror_pad(builder: Builder, op: Operands) -> Tensor:
+    mode = "symmetric" if op.option("Mode") else "reflect"
+    return builder.pad(op[0], op.pairs(1, op[0].ndim), mode)
+
+
+@lowers("CONCATENATION")
+def _concatenation(builder: Builder, op: Operands) -> Tensor:
+    if op.activation:
+        raise ValueError("CONCATENATION with a fused activation is not supported")
+    parts = [
+        x if x.quant == op.quant else builder.unary(x, "rescale", output_quant=op.quant)
+        for x in op.inputs
+    ]
+    return builder.concat(parts, op.option("Axis"))
+
+
+@lowers("PACK")
+def _pack(builder: Builder, op: Operands) -> Tensor:
+    axis = op.option("Axis")
+    return builder.concat([_expanded(builder, x, axis) for x in op.inputs], axis)
+
+
+@lowers("UNPACK")
+def _unpack(builder: Builder, op: Operands) -> list[Tensor]:
+    axis = checked_axis(op.option("Axis"), op[0].ndim)
+    if op[0].shape[axis] != op.output_count:
+        raise ValueError(f"cannot unpack axis {axis} of {op[0].shape} into {op.output_count}")
+    return [builder.index(op[0], (*[_ALL] * axis, i)) for i in range(op.output_count)]
+
+
+@lowers("SPLIT", "SPLIT_V")
+def _split(builder: Builder, op: Operands) -> list[Tensor]:
+    even = op.kind == "SPLIT"
+    x = op[1 if even else 0]
+    axis = checked_axis(op.integers(0 if even else 2, 1)[0], x.ndim)
+    total, count = x.shape[axis], op.output_count
+    sizes = [total // count] * count if even else op.integers(1, count)
+    if -1 in sizes:
+        sizes[sizes.index(-1)] = total - sum(sizes) - 1
+    if sum(sizes) != total or min(sizes) < 0:
+        raise ValueError(f"cannot split an axis of {total} into {sizes}")
+    edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    return [builder.index(x, (*[_ALL] * axis, slice(*span))) for span in edges]
+
+
+@lowers("SLICE")
+def _slice(builder: Builder, op: Operands) -> Tensor:
+    x, key = op[0], []
+    for start, size, total in zip(
+        op.integers(1, x.ndim), op.integers(2, x.ndim), x.shape, strict=True
+    ):
+        stop = total if size == -1 else start + size
+        if not 0 <= start <= stop <= total:
+            raise ValueError(f"{size} elements from {start} do not fit an axis of {total}")
+        key.append(slice(start, stop))
+    return builder.index(x, key)
+
+
+@lowers("STRIDED_SLICE")
+def _strided_slice(builder: Builder, op: Operands) -> Tensor:
+    x, starts = op[0], op.integers(1)
+    count = len(starts)
+
+    def flagged(mask: str) -> set[int]:
+        return {i for i in range(count) if op.option(f"{mask}Mask") >> i & 1}
+
+    ellipses = flagged("Ellipsis")
+    new_axes = flagged("NewAxis") - ellipses
+    key: list[int | slice] = []
+    spans = zip(starts, op.integers(2, count), op.integers(3, count), strict=True)
+    for i, (start, stop, step) in enumerate(spans):
+        if i in ellipses:
+            axes_after = count - i - 1 - sum(j > i for j in new_axes)
+            key += [_ALL] * (x.ndim - len(key) - axes_after)
+        elif i in new_axes:
+            x = _expanded(builder, x, len(key))
+            key.append(_ALL)
+        elif i in flagged("ShrinkAxis"):
+            key.append(0 if i in flagged("Begin") else start)
+        else:
+            stop += start if op.option("Offset") else 0
+            first = None if i in flagged("Begin") else start
+            key.append(slice(first, None if i in flagged("End") else stop, step))
+    return builder.index(x, key)
+
+
+@lowers("GATHER")
+def _gather(builder: Builder, op: Operands) -> Tensor:
+    if op.option("BatchDims"):
+        raise ValueError("GATHER with batch_dims is not supported")
+    x, indices = op[0], op[1]
+    axis = checked_axis(op.option("Axis"), x.ndim)
+    if indices.data is not None:
+        return builder.gather(x, indices.data, axis)
+    if indices.dtype.kind != "i":
+        raise ValueError(f"indices are {indices.dtype}; expected integers")
+
+    def take(array: np.ndarray, positions: np.ndarray) -> np.ndarray:
+        if positions.min() < 0 or positions.max() >= array.shape[axis]:
+            raise ValueError(f"a GATHER index is outside an axis of size {array.shape[axis]}")
+        return array.take(positions, axis)
+
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    return builder.numpy(take, [x, indices], shape, x.dtype)
+
+
+@lowers("TRANSPOSE")
+def _transpose(builder: Builder, op: Operands) -> Tensor:
+    return builder.transpose(op[0], op.integers(1, op[0].ndim))
+
+
+@lowers("RESHAPE")
+def _reshape(builder: Builder, op: Operands) -> Tensor:
+    if op.has(1) and op[1].ndim == 1:
+        return builder.reshape(op[0], op.integers(1))
+    shape = op.option("NewShape", [])
+    return builder.reshape(op[0], [] if shape == [0] else shape)  # Old files' way to say a scalar.
+
+
+@lowers("SQUEEZE")
+def _squeeze(builder: Builder, op: Operands) -> Tensor:
+    x = op[0]
+    axes = {checked_axis(axis, x.ndim) for axis in op.option("SqueezeDims", [])}
+    axes = axes or {axis for axis, size in enumerate(x.shape) if size == 1}
+    return builder.reshape(x, [size for axis, size in enumerate(x.shape) if axis not in axes])
+
+
+@lowers("EXPAND_DIMS")
+def _expand_dims(builder: Builder, op: Operands) -> Tensor:
+    return _expanded(builder, op[0], op.integers(1, 1)[0])
+
+
+@lowers("BROADCAST_TO")
+def _broadcast_to(builder: Builder, op: Operands) -> Tensor:
+    return builder.broadcast(op[0], op.integers(1))
+
+
+@lowers("FILL")
+def _fill(builder: Builder, op: Operands) -> Tensor:
+    return builder.broadcast(builder.reshape(op[1], ()), op.integers(0))
+
+
+@lowers("SHAPE")
+def _shape(builder: Builder, op: Operands) -> Tensor:
+    return builder.constant(np.array(op[0].shape, op.output.dtype))
+
+
+@lowers("SPACE_TO_DEPTH", "DEPTH_TO_SPACE")
+def _space_and_depth(builder: Builder, op: Operands) -> Tensor:
+    n, h, w, c = _image_shape(op[0])
+    (b,) = _positive([op.option("BlockSize")])
+    if op.kind == "SPACE_TO_DEPTH":
+        factors, shape = (n, h // b, b, w // b, b, c), (n, h // b, w // b, b * b * c)
+    else:
+        factors, shape = (n, h, w, b, b, c // b // b), (n, h * b, w * b, c // b // b)
+    return _rearranged(builder, op[0], factors, (0, 1, 3, 2, 4, 5), shape)
+
+
+@lowers("SPACE_TO_BATCH_ND")
+def _space_to_batch(builder: Builder, op: Operands) -> Tensor:
+    x = builder.pad(op[0], [(0, 0), *op.pairs(2, 2), (0, 0)])
+    (n, h, w, c), (p, q) = x.shape, _positive(op.integers(1, 2))
+    factors, shape = (n, h // p, p, w // q, q, c), (p * q * n, h // p, w // q, c)
+    return _rearranged(builder, x, factors, (2, 4, 0, 1, 3, 5), shape)
+
+
+@lowers("BATCH_TO_SPACE_ND")
+def _batch_to_space(builder: Builder, op: Operands) -> Tensor:
+    (n, h, w, c), block = _image_shape(op[0]), _positive(op.integers(1, 2))
+    n //= math.prod(block)
+    shape = (n, h * block[0], w * block[1], c)
+    x = _rearranged(builder, op[0], (*block, n, h, w, c), (2, 3, 0, 4, 1, 5), shape)
+    return builder.pad(x, [(0, 0), *((-a, -b) for a, b in op.pairs(2, 2)), (0, 0)])

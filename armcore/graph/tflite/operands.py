@@ -1,0 +1,103 @@
+"""One TFLite operator's inputs, options and output, as a lowering sees them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from armcore.graph.builder import Activation, Builder
+from armcore.graph.nodes import Tensor
+from armcore.graph.tflite.file import ABSENT, FileOperator, FileTensor
+from armcore.quantization import Quantization
+
+_ACTIVATIONS: dict[int, Activation] = {0: None, 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
+
+
+class Operands:
+    def __init__(
+        self, operator: FileOperator, declared: list[FileTensor], values: dict[int, Tensor]
+    ) -> None:
+        self.kind = operator.kind
+        self.output = declared[operator.outputs[0]]
+        self.output_count = len(operator.outputs)
+        self._operator = operator
+        self._declared = declared
+        self._values = values
+
+    def __getitem__(self, position: int) -> Tensor:
+        return self._values[self._index(position)]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self[position] for position in range(max(len(self._operator.inputs), 1))]
+
+    @property
+    def quant(self) -> Quantization | None:
+        """The output's."""
+        return self.output.quant
+
+    @property
+    def activation(self) -> Activation:
+        code = self.option("FusedActivationFunction")
+        if code not in _ACTIVATIONS:
+            raise ValueError(f"fused activation {code} is not supported")
+        return _ACTIVATIONS[code]
+
+    @property
+    def padding(self) -> str:
+        return "valid" if self.option("Padding") else "same"
+
+    @property
+    def stride(self) -> tuple[int, int]:
+        return self.option("StrideH"), self.option("StrideW")
+
+    def has(self, position: int) -> bool:
+        return self._operator.inputs[position : position + 1] not in ((), (ABSENT,))
+
+    def declared(self, position: int) -> FileTensor:
+        return self._declared[self._index(position)]
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        return self._operator.options.get(name, default)
+
+    def constant(self, position: int) -> np.ndarray:
+        data = self[position].data
+        if data is None:
+            raise ValueError(f"input {position} of {self.kind} is computed; expected a constant")
+        return data
+
+    def integers(self, position: int, count: int | None = None) -> list[int]:
+        data = self.constant(position)
+        if data.dtype.kind not in "iu" or count not in (None, data.size) or data.size > 1 << 16:
+            raise ValueError(
+                f"input {position} of {self.kind} is {data.dtype} of shape {data.shape}; "
+                f"expected {'a few' if count is None else count} integers"
+            )
+        return data.reshape(-1).tolist()
+
+    def pairs(self, position: int, count: int) -> list[tuple[int, int]]:
+        """Amounts to pad or crop by."""
+        flat = self.integers(position, 2 * count)
+        if min(flat, default=0) < 0:
+            raise ValueError(f"input {position} of {self.kind} is {flat}; expected no negatives")
+        return list(zip(flat[::2], flat[1::2], strict=True))
+
+    def _index(self, position: int) -> int:
+        if not self.has(position):
+            raise ValueError(f"{self.kind} lacks its input {position}")
+        return self._operator.inputs[position]
+
+
+Lowering = Callable[[Builder, Operands], Tensor | Sequence[Tensor]]
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*kinds: str) -> Callable[[Lowering], Lowering]:
+    def register(lowering: Lowering) -> Lowering:
+        LOWERINGS.update(dict.fromkeys(kinds, lowering))
+        return lowering
+
+    return register
