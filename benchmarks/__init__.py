@@ -1,0 +1,1 @@
+"""armcore's race against other libraries. Run it with scripts/race."""
