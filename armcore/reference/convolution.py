@@ -1,0 +1,125 @@
+"""Convolutions, with the operators' keywords. Nothing is validated.
+
+Float data gives float64. Quantised data gives its own type, or the int32 sums if there is no
+`output_quant`.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from armcore.reference.layers import Array
+from armcore.reference.quantization import requantize
+
+if TYPE_CHECKING:
+    from armcore.quantization import Quantization
+
+_LIMITS = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}
+
+
+def _padding(padding: Any, sizes: Array, extents: Array, strides: Array) -> Array:
+    """((top, bottom), (left, right))."""
+    if not isinstance(padding, str):
+        per_axis: Any = (padding, padding) if np.isscalar(padding) else padding
+        return np.array([np.broadcast_to(sides, 2) for sides in per_axis])
+    outputs = -(-sizes // strides)
+    total = np.maximum((outputs - 1) * strides + extents - sizes, 0) * (padding == "same")
+    return np.stack([total // 2, total - total // 2], axis=1)
+
+
+def _sums(x: Array, weights: Array, stride: Any, padding: Any, dilation: Any, groups: int) -> Array:
+    """One matrix product for each tap and group. float64 holds integer sums exactly."""
+    strides, dilations = np.broadcast_to(stride, 2), np.broadcast_to(dilation, 2)
+    extents = (np.array(weights.shape[:2]) - 1) * dilations + 1
+    sides = _padding(padding, np.array(x.shape[1:3]), extents, strides)
+    x = np.pad(x, [(0, 0), *sides, (0, 0)])
+    rows, columns = (np.array(x.shape[1:3]) - extents) // strides + 1
+    pixels, depth, width = len(x) * rows * columns, weights.shape[2], weights.shape[3] // groups
+    sums = np.zeros((groups, pixels, width))
+    for i, j in np.ndindex(weights.shape[:2]):
+        seen = x[:, i * dilations[0] :: strides[0], j * dilations[1] :: strides[1]]
+        left = seen[:, :rows, :columns].reshape(pixels, groups, depth).swapaxes(0, 1)
+        right = weights[i, j].reshape(depth, groups, width).swapaxes(0, 1)
+        sums += left * right if depth == 1 else left @ right
+    return sums.swapaxes(0, 1).reshape(len(x), rows, columns, groups * width)
+
+
+def _centred(values: Array, quant: Quantization | None) -> Array:
+    zero_point = 0 if quant is None or values.dtype.kind == "f" else quant.zero_point
+    return np.asarray(values.astype(np.float64) - zero_point)
+
+
+def _finish(
+    sums: Array,
+    bias: Array | None,
+    dtype: np.dtype[Any],
+    activation: Any,
+    quants: Any,
+    rounding: str,
+    fully_connected: bool = False,
+) -> Array:
+    sums = sums if bias is None else sums + np.asarray(bias, np.float64)
+    limits = _LIMITS[activation] if isinstance(activation, str | None) else activation
+    if dtype.kind == "f":
+        return np.asarray(np.clip(sums, *limits))
+    sums = sums.astype(np.int64).astype(np.int32)
+    if quants[2] is None:
+        return sums
+    return requantize(sums, dtype, quants, rounding, limits, fully_connected=fully_connected)
+
+
+def conv2d(
+    x: Array,
+    weights: Array,
+    bias: Array | None = None,
+    *,
+    groups: int = 1,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    activation: Any = None,
+    input_quant: Quantization | None = None,
+    weight_quant: Quantization | None = None,
+    output_quant: Quantization | None = None,
+    rounding: str = "acl",
+    layout: str = "NHWC",
+) -> Array:
+    """NHWC weights are (KH, KW, Cin / groups, Cout); NCHW ones are (Cout, Cin / groups, KH, KW)."""
+    if layout == "NCHW":
+        x, weights = x.transpose(0, 2, 3, 1), weights.transpose(2, 3, 1, 0)
+    with np.errstate(invalid="ignore"):
+        centred = _centred(x, input_quant), _centred(weights, weight_quant)
+        sums = _sums(*centred, stride, padding, dilation, groups)
+    y = _finish(
+        sums, bias, x.dtype, activation, (input_quant, weight_quant, output_quant), rounding
+    )
+    return y.transpose(0, 3, 1, 2) if layout == "NCHW" else y
+
+
+def depthwise_conv2d(
+    x: Array, weights: Array, bias: Array | None = None, *, layout: str = "NHWC", **keywords: Any
+) -> Array:
+    """A group for each channel. NHWC weights are (KH, KW, C·M); NCHW ones are (C·M, 1, KH, KW)."""
+    keywords.pop("depth_multiplier", None)
+    if layout == "NCHW":
+        return conv2d(x, weights, bias, groups=x.shape[1], layout=layout, **keywords)
+    return conv2d(x, weights[:, :, np.newaxis], bias, groups=x.shape[3], **keywords)
+
+
+def fully_connected(
+    x: Array,
+    weights: Array,
+    bias: Array | None = None,
+    *,
+    activation: Any = None,
+    input_quant: Quantization | None = None,
+    weight_quant: Quantization | None = None,
+    output_quant: Quantization | None = None,
+    rounding: str = "acl",
+) -> Array:
+    """(..., K) times (K, N). With "tflite" it rounds once, as LiteRT's does."""
+    sums = _centred(x, input_quant) @ _centred(weights, weight_quant)
+    quants = input_quant, weight_quant, output_quant
+    return _finish(sums, bias, x.dtype, activation, quants, rounding, fully_connected=True)

@@ -1,0 +1,21 @@
+import os
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Tests ask for more threads than there are cores, where spinning workers starve the busy ones.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+_untimed = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile("quick", _untimed, max_examples=40, derandomize=True)
+settings.register_profile("thorough", _untimed, max_examples=2000, derandomize=False)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+@pytest.fixture
+def rng(request):
+    """Seeded by the test's name, so that each test has its own repeatable data."""
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
