@@ -46,7 +46,7 @@ _NUMPY_BINARY: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 def _slide(
     size: Sequence[int], window: Sequence[int], stride: Pair, dilation: Pair, padding: Padding
 ) -> tuple[Pair, tuple[Pair, Pair]]:
-    """A convolution's output size, and its padding in pixels."""
+    """The output's size, and its padding in pixels."""
     if min(*stride, *dilation, *window) < 1:
         raise ValueError(
             f"window {tuple(window)}, stride {stride} and dilation {dilation} must be positive"
@@ -141,6 +141,9 @@ class Builder(ViewBuilder):
         self, x: Tensor, kind: str, window: Pair, *, count_padding: bool = False, **options: Any
     ) -> Tensor:
         """NHWC "max" or "average" pooling. `options` are the operator's."""
+        if isinstance(options.get("padding"), str) and x.ndim == 4:
+            steps = options.get("stride", (1, 1)), options.get("dilation", (1, 1))
+            _, options["padding"] = _slide(x.shape[1:3], window, *steps, options["padding"])
         if kind == "average":
             options["count_include_pad"] = count_padding
         return self._apply(f"{kind}_pool", [x], x.quant, size=window, quant=x.quant, **options)
@@ -277,7 +280,9 @@ class Builder(ViewBuilder):
     ) -> Tensor:
         axis, order = checked_axis(axis, x.ndim), memory_order(x)
         options = {"axis": order.index(axis), "keepdims": True, "last": last}
-        y = self._apply("argmax", [self.transpose(x, order)], None, dtype=np.dtype(dtype), **options)
+        y = self._apply(
+            "argmax", [self.transpose(x, order)], None, dtype=np.dtype(dtype), **options
+        )
         return self._reduced(self._from_order(y, order), {axis}, keepdims)
 
     def _reduced(self, x: Tensor, axes: set[int], keepdims: bool) -> Tensor:

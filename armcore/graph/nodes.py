@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,6 +77,15 @@ class Graph:
     inputs: tuple[Tensor, ...]
     nodes: list[Node]
     named: dict[str, Tensor]
+
+
+@contextmanager
+def layer_errors(name: str) -> Iterator[None]:
+    """Whatever an operator refuses, the fault is in the file's values."""
+    try:
+        yield
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"layer {name!r}: {error}") from error
 
 
 def needed_nodes(nodes: list[Node], outputs: Iterable[Tensor]) -> list[Node]:

@@ -126,7 +126,9 @@ def _fold_residual(node: Node, producer: Node) -> Node | None:
         return None
     (residual,) = (x for x in node.inputs if x is not producer.output)
     options = {**producer.options, "activation": node.options["activation"]}
-    return replace(producer, inputs=(*producer.inputs, residual), output=node.output, options=options)
+    return replace(
+        producer, inputs=(*producer.inputs, residual), output=node.output, options=options
+    )
 
 
 def _fold_activation(node: Node, producer: Node) -> Node | None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from armcore._kernel import Kernel
 from armcore._tensor import TensorInfo
 from armcore.graph.layout import Layout
 from armcore.graph.nodes import Node, Tensor
@@ -43,19 +44,17 @@ class Place:
     def as_dense(self, shape: tuple[int, ...]) -> Place:
         return Place(self.storage, self.offset, TensorInfo.dense(shape, self.info.dtype))
 
-    @property
-    def is_contiguous(self) -> bool:
-        dense = self.as_dense(self.info.shape).info
-        axes = zip(dense.shape, dense.strides, self.info.strides, strict=True)
-        return all(size == 1 or expected == found for size, expected, found in axes)
-
 
 @dataclass(frozen=True)
 class Step:
     name: str
-    operator: Operator | Callable[..., np.ndarray]
+    work: Operator | Kernel | Callable[..., np.ndarray]  # An operator until it is configured.
     output: Place
     inputs: tuple[Place, ...]
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        return (self.output, *self.inputs)
 
 
 def _new_place(x: Tensor) -> Place:
@@ -79,12 +78,12 @@ class Placement:
         nodes: Sequence[Node],
         operators: Mapping[Node, Operator],
         inputs: Sequence[Tensor],
-        outputs: Mapping[str, Tensor],
+        outputs: Sequence[tuple[str, Tensor]],
     ) -> None:
         self._operators = operators
         self._producers = {node.output: node for node in nodes}
         self._readers: defaultdict[Tensor, list[Node]] = defaultdict(list)
-        self._viewed = {x.base for x in outputs.values() if x.plain.view}
+        self._viewed = {x.base for _, x in outputs if x.plain.view}
         for node in nodes:
             for x in node.inputs:
                 self._readers[x.base].append(node)
@@ -94,11 +93,11 @@ class Placement:
         self._copies: dict[tuple[Tensor, Layout], Place] = {}
         self.inputs = [self._homes[x] for x in inputs]
         self.outputs = [
-            Place(Storage(x.nbytes), 0, TensorInfo.dense(x.shape, x.dtype)) for x in outputs.values()
+            Place(Storage(x.nbytes), 0, TensorInfo.dense(x.shape, x.dtype)) for _, x in outputs
         ]
         self.steps: list[Step] = []
 
-        for x, place in zip(outputs.values(), self.outputs, strict=True):
+        for (_, x), place in zip(outputs, self.outputs, strict=True):
             self._settle(x, place)
         for node in reversed(nodes):
             self._homes.setdefault(node.output, _new_place(node.output))
@@ -106,7 +105,7 @@ class Placement:
                 self._settle(x, slot)
         for node in nodes:
             self._emit(node)
-        for (name, x), place in zip(outputs.items(), self.outputs, strict=True):
+        for (name, x), place in zip(outputs, self.outputs, strict=True):
             self._copy(name, x.plain, place)
 
     def _slots(self, node: Node) -> Iterator[tuple[Tensor, Place]]:
@@ -122,7 +121,7 @@ class Placement:
         base = x.base
         if base in self._homes or base not in self._producers:
             return
-        if place.is_contiguous and _is_whole(x):
+        if place.info.is_dense and _is_whole(x):
             self._homes[base] = place.as_dense(base.shape)
         elif base not in self._viewed:
             users = (self._producers[base], *self._readers[base])
@@ -131,7 +130,7 @@ class Placement:
 
     def _accepts(self, node: Node, x: Tensor, place: Place) -> bool:
         if _has_residual(node) and x in (node.output, node.inputs[1]):
-            return place.is_contiguous  # The residual and the output must share their strides.
+            return place.info.is_dense  # The residual and the output must share their strides.
         return node not in self._operators or self._operators[node]._accepts(place.info)
 
     def _locate(self, x: Tensor) -> Place:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from armcore.graph.layout import Layout
 from armcore.graph.limits import Limits
-from armcore.graph.nodes import Node, Tensor
+from armcore.graph.nodes import Node, Tensor, layer_errors
 from armcore.quantization import Quantization
 
 MAX_RANK = 32  # NumPy 1's.
@@ -43,14 +43,10 @@ class ViewBuilder:
         self._layer = ""
         self._constant_bytes = 0
 
-    @contextmanager
-    def layer(self, name: str) -> Iterator[None]:
+    def layer(self, name: str) -> AbstractContextManager[None]:
         """Names the nodes made inside, and the errors raised there."""
         self._layer = name
-        try:
-            yield
-        except (ValueError, TypeError, OverflowError) as error:
-            raise ValueError(f"layer {name!r}: {error}") from error
+        return layer_errors(name)
 
     def reserve(self, shape: Sequence[int], dtype: DTypeLike) -> None:
         """Counts a constant against the memory limit, before it is allocated."""
@@ -203,7 +199,9 @@ class ViewBuilder:
         x = self.transpose(x, order)
         return self._from_order(self.numpy(np.asarray, [x], x.shape, dtype), order)
 
-    def _add(self, kind: str, inputs: Sequence[Tensor], output: Tensor, /, **options: Any) -> Tensor:
+    def _add(
+        self, kind: str, inputs: Sequence[Tensor], output: Tensor, /, **options: Any
+    ) -> Tensor:
         if output.size:
             plain = tuple(x.plain for x in inputs)
             self.nodes.append(Node(kind, self._layer, plain, output, options))

@@ -191,7 +191,9 @@ class _Parser:
         return raw[:expected].view(dtype).reshape(shape)
 
     def _operator(self, table: Any, tensor_count: int) -> FileOperator:
-        index = _check_index(table.OpcodeIndex(), self._model.OperatorCodesLength(), "operator code")
+        index = _check_index(
+            table.OpcodeIndex(), self._model.OperatorCodesLength(), "operator code"
+        )
         code = self._model.OperatorCodes(index)
         number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
         kind = self._operator_names.get(number, f"builtin operator {number}")
@@ -214,7 +216,9 @@ class _Parser:
         found = {}
         for field, accessor in vars(type(options)).items():
             if field.endswith("AsNumpy"):
-                found[field.removesuffix("AsNumpy")] = self._vector(getattr(options, field)).tolist()
+                found[field.removesuffix("AsNumpy")] = self._vector(
+                    getattr(options, field)
+                ).tolist()
             elif inspect.isfunction(accessor) and accessor.__code__.co_argcount == 1:
                 found[field] = accessor(options)
         return found

@@ -1,0 +1,250 @@
+"""A network that can be called, and the two ways to get one."""
+
+from __future__ import annotations
+
+import importlib
+import operator
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armcore._tensor import Shape, as_array
+from armcore.graph.builder import Builder
+from armcore.graph.builtin import BuiltinSource
+from armcore.graph.limits import Limits
+from armcore.graph.nodes import Graph
+from armcore.graph.plan import Plan
+from armcore.graph.planner import Planner
+from armcore.graph.source import Source, TensorSpec
+
+_PICKLE_VERSION = 1
+_MAX_PLANS = 16
+_ROUNDINGS = ("acl", "tflite", "float")
+_DEFAULT_LIMITS = Limits()
+
+
+class Model:
+    """A network, as `load` and `builtin_model` give it. Many threads may call it at once."""
+
+    def __init__(
+        self,
+        source: Source,
+        name: str,
+        rounding: str | None,
+        kernels: Mapping[str, str] | None,
+        optimize: bool,
+        limits: Limits,
+        *,
+        unpickled: bool = False,
+    ) -> None:
+        if rounding not in (None, *_ROUNDINGS):
+            raise ValueError(f"rounding is {rounding!r}; expected one of {_ROUNDINGS} or None")
+        if not source.outputs:
+            raise ValueError("the model has no outputs")
+        self.name = name
+        self.format = source.format
+        self.rounding = rounding or source.rounding
+        self.inputs = source.inputs
+        self.outputs = source.outputs
+        self._source = source
+        self._output_names = tuple(spec.name for spec in self.outputs)
+        self._planner = Planner(dict(kernels or {}), optimize, limits, lenient=unpickled)
+        self._plans: dict[tuple[tuple[Shape, ...], tuple[str, ...]], Plan] = {}
+        self._arenas: list[np.ndarray] = []
+
+        if all(spec.default_shape is not None for spec in self.inputs):
+            self._check_default_shapes()
+
+    def __call__(self, *inputs: Any) -> Any:
+        """The output, or a tuple if there are several. Layouts are the file's."""
+        results = self._compute(self._arrays(inputs), self._output_names)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def run(
+        self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
+    ) -> dict[str, np.ndarray]:
+        """The tensors named in `outputs`, which may be any of `tensor_names()`."""
+        names = self._requested(outputs)
+        return dict(zip(names, self._compute(self._named_arrays(inputs), names), strict=True))
+
+    def plan(self, *shapes: Sequence[int]) -> Plan:
+        """What a call with inputs of these shapes would run. Defaults to their `default_shape`."""
+        return self._plan(self._shapes(shapes), self._output_names)
+
+    def tensor_names(self, *shapes: Sequence[int]) -> tuple[str, ...]:
+        """The names that `run` accepts as outputs. `shapes` are as for `plan`."""
+        return tuple(self._lower(self._shapes(shapes)).named)
+
+    def __repr__(self) -> str:
+        def listed(specs: Sequence[TensorSpec]) -> str:
+            return ", ".join(f"{spec.name!r} {spec.dtype} {spec.shape}" for spec in specs)
+
+        return f"<armcore.Model {self.name!r}: {listed(self.inputs)} -> {listed(self.outputs)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Stores the file and the options, so that the kernels are picked anew on loading."""
+        state = {
+            "version": _PICKLE_VERSION,
+            "format": self.format,
+            "data": self._source.serialize(),
+            "name": self.name,
+            "rounding": self.rounding,
+            "kernels": self._planner.kernels,
+            "optimize": self._planner.optimize,
+            "limits": asdict(self._planner.limits),
+        }
+        return _unpickle, (state,)
+
+    def _check_default_shapes(self) -> None:
+        """Plans once, so that a bad file fails at load, and corrects stale declared shapes."""
+        if any(None in spec.shape[1:] for spec in self.inputs) and not self._planner.kernels:
+            return  # Files often give an open image size as 1 x 1, which nothing can run.
+        shapes = self.plan().output_shapes
+        fixed = all(None not in spec.shape for spec in self.inputs)
+        self.outputs = tuple(
+            replace(spec, shape=shape if fixed else spec.shape, default_shape=shape)
+            for spec, shape in zip(self.outputs, shapes, strict=True)
+        )
+
+    def _requested(self, outputs: Sequence[str] | None) -> tuple[str, ...]:
+        if isinstance(outputs, str):
+            raise TypeError(f"outputs is the string {outputs!r}; expected a list of names")
+        return self._output_names if outputs is None else tuple(outputs)
+
+    def _named_arrays(self, inputs: Mapping[str, Any]) -> list[np.ndarray]:
+        names = [spec.name for spec in self.inputs]
+        if not isinstance(inputs, Mapping):
+            raise TypeError(f"inputs is a {type(inputs).__name__}; expected a dict with {names}")
+        if set(inputs) != set(names):
+            raise ValueError(f"inputs has the names {list(inputs)}; expected {names}")
+        return self._arrays([inputs[name] for name in names])
+
+    def _arrays(self, values: Sequence[Any]) -> list[np.ndarray]:
+        if len(values) != len(self.inputs):
+            names = [spec.name for spec in self.inputs]
+            raise TypeError(f"got {len(values)} inputs; expected {len(names)}: {names}")
+        arrays = []
+        for x, spec in zip(values, self.inputs, strict=False):
+            if type(x) is not np.ndarray or x.dtype != spec.dtype or not x.flags.carray:
+                x = _conformed(x, spec)
+            arrays.append(x)
+        return arrays
+
+    def _shapes(self, shapes: Sequence[Sequence[int]]) -> tuple[Shape, ...]:
+        if not shapes:
+            shapes = [spec.default_shape for spec in self.inputs if spec.default_shape is not None]
+        if len(shapes) != len(self.inputs):
+            wanted = [spec.shape for spec in self.inputs]
+            raise ValueError(f"expected a complete shape for each of the inputs {wanted}")
+        return tuple(tuple(map(operator.index, shape)) for shape in shapes)
+
+    def _compute(self, arrays: list[np.ndarray], outputs: tuple[str, ...]) -> list[np.ndarray]:
+        shapes = tuple([x.shape for x in arrays])
+        try:
+            plan = self._plan(shapes, outputs)
+        except ValueError:
+            # A file may fix the batch at 1, or reshape in a way that is ambiguous when it is 0.
+            single = tuple((1, *shape[1:]) if shape[:1] == (0,) else shape for shape in shapes)
+            if single == shapes:
+                raise
+            results = self._plan(single, outputs)._outputs
+            return [np.empty((0, *shape[1:]), dtype) for shape, dtype in results]
+        return plan._run(arrays, self._arenas)
+
+    def _plan(self, shapes: tuple[Shape, ...], outputs: tuple[str, ...]) -> Plan:
+        plan = self._plans.get((shapes, outputs))
+        if plan is None:
+            plan = self._planner.plan(self._lower(shapes), outputs)
+            # Replaced, never changed: no lock to hold across a fork, and a race only replans.
+            recent = list(self._plans.items())[1 - _MAX_PLANS :]
+            self._plans = dict([*recent, ((shapes, outputs), plan)])
+        return plan
+
+    def _lower(self, shapes: Sequence[Shape]) -> Graph:
+        builder = Builder(self.rounding, self._planner.optimize, self._planner.limits)
+        inputs = []
+        for shape, spec in zip(shapes, self.inputs, strict=True):
+            sizes = zip(shape, spec.shape, strict=False)
+            if len(shape) != len(spec.shape) or any(b not in (a, None) for a, b in sizes):
+                raise ValueError(f"input {spec.name!r} has shape {shape}; expected {spec.shape}")
+            inputs.append(builder.tensor(shape, spec.dtype, spec.quantization))
+        named = self._source.lower(builder, inputs)
+        return Graph(tuple(inputs), builder.nodes, named)
+
+
+def _conformed(value: Any, spec: TensorSpec) -> np.ndarray:
+    """Contiguous, aligned and in this machine's byte order; copied only if it is not."""
+    array = as_array(value, f"input {spec.name!r}")
+    if array.dtype != spec.dtype:
+        raise TypeError(f"input {spec.name!r} is {array.dtype}; expected {spec.dtype}")
+    return np.require(array, spec.dtype, "CAE")
+
+
+def _read(format: str, data: bytes, folder: Path | None, limits: Limits) -> Source:
+    return importlib.import_module(f"armcore.graph.{format}").read(data, folder, limits)
+
+
+def _unpickle(state: dict[str, Any]) -> Model:
+    if state["version"] != _PICKLE_VERSION:
+        raise ValueError(
+            f"the model was pickled in version {state['version']} of the format; "
+            f"this armcore reads version {_PICKLE_VERSION}"
+        )
+    limits = Limits(**state["limits"])
+    source = _read(state["format"], state["data"], None, limits)
+    options = (state[key] for key in ("name", "rounding", "kernels", "optimize"))
+    name, rounding, kernels, optimize = options
+    return Model(source, name, rounding, kernels, optimize, limits, unpickled=True)
+
+
+def _detect_format(data: bytes, path: Path) -> str:
+    if not data:
+        raise ValueError("the file is empty")
+    if data.startswith(b"version https://git-lfs"):
+        raise ValueError("the file is a Git LFS pointer, not the model; run `git lfs pull`")
+    if data[4:8] == b"TFL3":
+        return "tflite"
+    # ONNX has no signature, but its first field is the IR version, whose protobuf tag is 8.
+    if data[0] == 8 or path.suffix.lower() == ".onnx":
+        return "onnx"
+    raise ValueError("the file is neither a TFLite nor an ONNX model")
+
+
+def load(
+    path: str | os.PathLike[str],
+    rounding: str | None = None,
+    *,
+    kernels: Mapping[str, str] | None = None,
+    optimize: bool = True,
+    limits: Limits = _DEFAULT_LIMITS,
+) -> Model:
+    """Reads a TFLite or ONNX file. Anything wrong with its contents is a ValueError.
+
+    `rounding` defaults to the format's own. `kernels` maps names of convolution layers to kernel
+    filters. `optimize=False` keeps every operator of the file as a layer of its own.
+    """
+    path = Path(path)
+    try:
+        limits.check_bytes(path.stat().st_size, "the file")
+        data = path.read_bytes()
+        source = _read(_detect_format(data, path), data, path.parent, limits)
+        return Model(source, path.name, rounding, kernels, optimize, limits)
+    except ValueError as error:
+        raise ValueError(f"cannot load {path}: {error}") from error
+
+
+def builtin_model(
+    name: str,
+    *,
+    seed: int = 0,
+    kernels: Mapping[str, str] | None = None,
+    optimize: bool = True,
+    limits: Limits = _DEFAULT_LIMITS,
+) -> Model:
+    """Gives "mobilenet_v2" or "resnet18" with seeded weights: for timing, not for classifying."""
+    label = f"{name} (built in, seeded weights)"
+    return Model(BuiltinSource(name, seed), label, None, kernels, optimize, limits)

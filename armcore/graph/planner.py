@@ -1,0 +1,83 @@
+"""From a graph to a plan: passes, operators, placement, fusion over row bands, and kernels."""
+
+from __future__ import annotations
+
+import difflib
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from armcore._tensor import TensorInfo
+from armcore.graph import passes
+from armcore.graph.limits import Limits
+from armcore.graph.nodes import Graph, Node, Tensor, layer_errors, needed_nodes
+from armcore.graph.operators import OPERATORS, OperatorPool
+from armcore.graph.placement import Placement, Step
+from armcore.graph.plan import Plan
+from armcore.ops.operator import Operator
+
+
+def named_tensor(graph: Graph, name: str) -> Tensor:
+    if name not in graph.named:
+        similar = difflib.get_close_matches(str(name), graph.named)
+        hint = f"similar names are {similar}" if similar else "see tensor_names()"
+        raise ValueError(f"the model has no tensor named {name!r}; {hint}")
+    return graph.named[name]
+
+
+class Planner:
+    """Holds one model's options. If `lenient`, a kernel filter that matches nothing only warns."""
+
+    def __init__(
+        self, kernels: dict[str, str], optimize: bool, limits: Limits, *, lenient: bool
+    ) -> None:
+        self.kernels = kernels
+        self.optimize = optimize
+        self.limits = limits
+        self._lenient = lenient
+        self._pool = OperatorPool()
+
+    def plan(self, graph: Graph, names: Sequence[str]) -> Plan:
+        convolutions = {node.name for node in graph.nodes if node.kind in passes.CONVOLUTIONS}
+        for name in self.kernels.keys() - convolutions:
+            raise ValueError(f"kernels names {name!r}, which is not a convolution layer")
+        outputs = [named_tensor(graph, name) for name in names]
+        nodes = needed_nodes(graph.nodes, outputs)
+        # Layers may share one buffer in the file, but each packs a copy.
+        weights = (node.options["weights"] for node in nodes if node.kind in passes.WEIGHTED)
+        self.limits.check_bytes(sum(array.nbytes for array in weights), "the layers' weights")
+        if self.optimize:
+            nodes = passes.optimize(nodes, outputs)
+
+        operators = {node: self._operator(node) for node in nodes if node.kind in OPERATORS}
+        placed = Placement(nodes, operators, graph.inputs, list(zip(names, outputs, strict=True)))
+        steps = placed.steps
+        # FUSE
+        steps = [_configured(step) for step in steps]
+        return Plan(steps, placed.inputs, placed.outputs, list(operators.values()), self.limits)
+
+    def _operator(self, node: Node) -> Operator:
+        with layer_errors(node.name):
+            if node.kind in passes.CONVOLUTIONS and node.name in self.kernels:
+                options = {**node.options, "kernel": self.kernels[node.name]}
+                try:
+                    operator = self._pool.get(replace(node, options=options))
+                    operator.plan(node.inputs[0].shape, node.inputs[0].dtype)
+                    return operator
+                except ValueError as error:
+                    if not self._lenient:
+                        raise
+                    message = f"layer {node.name!r} takes its default kernel, since {error}"
+                    warnings.warn(message, RuntimeWarning, stacklevel=2)
+            operator = self._pool.get(node)
+            if node.kind in passes.WEIGHTED:  # The builder has had the others validate.
+                operator._infer(TensorInfo.dense(node.inputs[0].shape, node.inputs[0].dtype))
+            return operator
+
+
+def _configured(step: Step) -> Step:
+    if not isinstance(step.work, Operator):
+        return step
+    with layer_errors(step.name):
+        return replace(step, work=step.work._configure(*(place.info for place in step.places)))
