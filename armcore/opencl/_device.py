@@ -13,7 +13,7 @@ SMALLER_PIECES = "split the work by rows or batches, or pass a queue= on a devic
 
 
 class Device(NamedTuple):
-    """An OpenCL device. `selector` is the value of PYOPENCL_CTX that picks it; memory is in bytes."""
+    """An OpenCL device. PYOPENCL_CTX=`selector` picks it; `memory` is in bytes."""
 
     selector: str
     name: str

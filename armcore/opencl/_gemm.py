@@ -99,15 +99,16 @@ def _multiply(
     )
     a_zero_point, b_zero_point = problem.a_zero_point - a.shift, problem.b_zero_point - b.shift
     k_term = a_zero_point * b_zero_point * problem.depth
-    arguments = (
+    arguments: tuple[Any, ...] = (
         constant_buffer(queue.context, bytes(8) if stacked else _batch_sources(problem)),
         *pointer(result),
         *map(np.int32, (rows, problem.columns, steps)),
         *stage_arguments(queue.context, stage, bias, a_zero_point, b_zero_point, k_term),
     )
+    shape = (batches, rows, problem.columns, problem.depth)
     with packed(submission, a, b, steps) as operands:
-        launch = Launch(kernel, items, operands + arguments, method.local_size, method.lockstep)
-        submission.run(launch, repeatable=True)
+        arguments = operands + arguments
+        submission.run(Launch(kernel, items, arguments, method.local_size, method.lockstep, shape))
 
 
 def _rows_of_a(submission: Submission, stacked: bool) -> Lines:

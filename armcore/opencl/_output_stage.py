@@ -45,7 +45,7 @@ def offset_contribution_output_stage(
     with submission.explaining_memory_errors():
         result = submission.target(problem.output_shape, problem.output_dtype)
         if result.buffer is not None:
-            submission.run(_configure(submission, problem, stage, result), repeatable=True)
+            submission.run(_configure(submission, problem, stage, result))
         return submission.deliver(result, like=("mm",))
 
 
@@ -93,7 +93,7 @@ def _configure(
             queue.context, stage, bias, problem.a_zero_point, problem.b_zero_point, problem.k_term
         ),
     )
-    return Launch(kernel, items, arguments, _LOCAL_SIZE)
+    return Launch(kernel, items, arguments, _LOCAL_SIZE, shape=(batches, rows, columns))
 
 
 def _vector_width(device: Any, columns: int) -> int:

@@ -85,7 +85,9 @@ def packed(submission: Submission, a: Lines, b: Lines, steps: int) -> Iterator[t
         buffer, scratch.buffer = scratch.buffer, None
         if buffer is None or buffer.size < size:
             buffer = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, size)
-        after = submission.after + scratch.last_use
+        # Waiting on a command that has failed would fail this call too.
+        pending = [event for event in scratch.last_use if event.command_execution_status > 0]
+        after = submission.after + pending
         submission.after = [
             cl.enqueue_fill_buffer(queue, buffer, np.int32(0), offsets[2], size - offsets[2], after)
         ]

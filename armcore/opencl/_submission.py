@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._tensor import TensorInfo, as_array
+from armcore._tensor import TensorInfo, as_array, view_array
 from armcore.opencl._device import (
     SMALLER_PIECES,
     check_fits,
@@ -40,15 +40,8 @@ class View(NamedTuple):
     @property
     def is_dense(self) -> bool:
         """Whether a kernel can index it as a plain C array."""
-        dense_strides = TensorInfo.dense(self.shape, self.dtype).strides
-        return (
-            self.dtype.isnative
-            and self.offset % self.dtype.itemsize == 0
-            and all(
-                size == 1 or stride == dense
-                for size, stride, dense in zip(self.shape, self.strides, dense_strides, strict=True)
-            )
-        )
+        usable = self.dtype.isnative and self.offset % self.dtype.itemsize == 0
+        return usable and TensorInfo(self.shape, self.strides, self.dtype).is_dense
 
     @property
     def start(self) -> int:
@@ -72,11 +65,13 @@ def as_operands(out: Any, **inputs: Any) -> dict[str, Any]:
     """Return the arguments that were given, each as a NumPy or a pyopencl array."""
     operands = {
         name: value if _is_on_device(value) else as_array(value, name)
-        for name, value in {**inputs, "out": out}.items()
+        for name, value in inputs.items()
         if value is not None or name in ("mm", "a", "b")
     }
-    if out is not None and not _is_writeable(operands["out"]):
-        raise ValueError("out is read-only; expected a writeable array")
+    if out is not None:
+        operands["out"] = out if _is_on_device(out) else view_array(out, "out")
+        if not _is_writeable(operands["out"]):
+            raise ValueError("out is read-only; expected a writeable array")
     return operands
 
 
@@ -112,7 +107,7 @@ class Submission:
         if name in self._resident:
             return View.of(array)
         cl = pyopencl()
-        array = np.asarray(array, array.dtype.newbyteorder("="), order="C")
+        array = np.asarray(array, order="C")
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         buffer = cl.Buffer(self.queue.context, flags, hostbuf=array) if array.size else None
         return View(buffer, 0, array.shape, array.strides, array.dtype)
@@ -133,7 +128,7 @@ class Submission:
 
     def target(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> View:
         """Return where the kernel writes: `out` itself if that is safe, else a new buffer."""
-        if "out" in self._resident and math.prod(shape):
+        if "out" in self._resident and 0 not in shape:
             out = View.of(self._resident["out"])
             inputs = (array.base_data for name, array in self._resident.items() if name != "out")
             if out.is_dense and _allocation(out.buffer) not in map(_allocation, inputs):
@@ -162,9 +157,8 @@ class Submission:
         out[...] = host
         return out
 
-    def run(self, launch: Launch, *, repeatable: bool = False) -> None:
-        """Enqueue a kernel. Only one that gives the same result when run again can be tuned."""
-        tuner = active_tuner.get() if repeatable else None
+    def run(self, launch: Launch) -> None:
+        tuner = active_tuner.get() if launch.shape else None
         size = tuner.local_size(self.queue, launch, self.after) if tuner else launch.default_size()
         self.after = [
             launch.kernel.enqueue(self.queue, launch.items, size, launch.arguments, self.after)

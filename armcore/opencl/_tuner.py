@@ -24,16 +24,20 @@ _SMALLEST_GROUP = 32
 
 
 class Launch(NamedTuple):
-    """A kernel with its work-items and arguments. Local widths are multiples of `lockstep`."""
+    """A kernel with its work-items and arguments. Local widths are multiples of `lockstep`.
+
+    A launch with a `shape` is tuned under it, so it must give the same result when run again.
+    """
 
     kernel: DeviceKernel
     items: Size
     arguments: Sequence[Any]
     preferred: tuple[int, int] = (128, 1)
     lockstep: int = 1
+    shape: tuple[int, ...] = ()
 
     def default_size(self) -> Size:
-        """Return the preferred size, reshaped for a narrow problem and cut to the device's limit."""
+        """Return the preferred size, fitted to the problem and to the device's limit."""
         width, height = self.preferred
         while width > self.lockstep and width >= 2 * self.items[0]:
             width, height = width // 2, height * 2
@@ -60,7 +64,7 @@ class Launch(NamedTuple):
 
 
 class Tuner:
-    """The best local work sizes, keyed by device, kernel and shape, and the file that keeps them."""
+    """The best local work sizes, by device, kernel and shape, and the file that keeps them."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -69,7 +73,7 @@ class Tuner:
 
     def local_size(self, queue: Any, launch: Launch, after: list[Any]) -> Size:
         device = queue.device
-        key = f"{device.name} | {device.driver_version} | {launch.kernel.label} | {launch.items}"
+        key = f"{device.name} | {device.driver_version} | {launch.kernel.label} | {launch.shape}"
         candidates = launch.candidate_sizes()
         with self._lock:
             if key in self._sizes:

@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from armcore.ops.output_stage import INT32_RANGE, OutputStage, checked_integer
-
-Shape = tuple[int, ...]
+from armcore._tensor import Shape, as_integer
+from armcore.ops.output_stage import INT32_RANGE, OutputStage
 
 _OPERAND_TYPES = ((np.uint8, np.uint8), (np.int8, np.int8), (np.uint8, np.int8))
 
@@ -88,9 +87,9 @@ def validate_output_stage(
         raise ValueError(f"mm has shape {shape}; expected (rows, N), (B, rows, N) or (B, D, H, N)")
     batch_shape = shape[:1] if len(shape) > 2 else ()
     batches, rows, columns = math.prod(batch_shape), math.prod(shape[1:-1] or shape[:1]), shape[-1]
-    k = checked_integer(k, "k", (0, INT32_RANGE[1]))
-    a_zero_point = checked_integer(a_zero_point, "a_zero_point")
-    b_zero_point = checked_integer(b_zero_point, "b_zero_point")
+    k = as_integer(k, "k", 0, INT32_RANGE[1])
+    a_zero_point = as_integer(a_zero_point, "a_zero_point", *INT32_RANGE)
+    b_zero_point = as_integer(b_zero_point, "b_zero_point", *INT32_RANGE)
     _check_stage(stage, columns)
     _check_int32(bias, "bias", [(columns,)])
 
@@ -151,8 +150,8 @@ def validate_gemmlowp(
         batch_shape = np.broadcast_shapes(a_shape[:-2], b_shape[:-2])
     except ValueError:
         raise ValueError(f"{came}; expected batch dimensions that broadcast") from None
-    a_zero_point = checked_integer(a_zero_point, "a_zero_point")
-    b_zero_point = checked_integer(b_zero_point, "b_zero_point")
+    a_zero_point = as_integer(a_zero_point, "a_zero_point", *INT32_RANGE)
+    b_zero_point = as_integer(b_zero_point, "b_zero_point", *INT32_RANGE)
     _check_int32(bias, "bias", [(columns,)])
     if stage is not None:
         _check_stage(stage, columns)

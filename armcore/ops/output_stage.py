@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
+
+from armcore._tensor import as_integer
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -73,7 +74,7 @@ class OutputStage:
         for name, value in {
             "multipliers": _frozen(multipliers),
             "shifts": _frozen(shifts),
-            "offset": checked_integer(offset, "offset", offset_range),
+            "offset": as_integer(offset, "offset", *offset_range),
             "dtype": dtype,
             "bounds": _resolve_bounds(bounds, dtype),
             "kind": kind,
@@ -132,17 +133,6 @@ class OutputStage:
         )
 
 
-def checked_integer(value: Any, name: str, limits: tuple[int, int] = INT32_RANGE) -> int:
-    """Return `value` as a Python integer within the inclusive `limits`."""
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} is {value!r}; expected an integer") from None
-    if not limits[0] <= number <= limits[1]:
-        raise ValueError(f"{name} is {number}; expected {limits[0]} to {limits[1]}")
-    return number
-
-
 def _vector(values: ArrayLike, name: str) -> NDArray[Any]:
     array = np.atleast_1d(values)
     if array.ndim != 1 or array.size == 0:
@@ -185,7 +175,7 @@ def _resolve_bounds(bounds: Any, dtype: np.dtype[Any]) -> tuple[int, int]:
         return limits.min, limits.max
     if np.shape(bounds) != (2,):
         raise ValueError(f"bounds is {bounds!r}; expected (lower, upper)")
-    lower, upper = (checked_integer(bound, "a value of bounds") for bound in bounds)
+    lower, upper = (as_integer(bound, "each of bounds") for bound in bounds)
     if lower > upper:
         raise ValueError(f"bounds is {(lower, upper)}; the lower bound is above the upper")
     if lower > limits.max or upper < limits.min:
