@@ -14,7 +14,7 @@ from benchmarks import report
 from benchmarks.cases import UnavailableError
 from benchmarks.contenders import LIBRARIES
 from benchmarks.race import race_case
-from benchmarks.results import FOLDER, Results
+from benchmarks.results import FOLDER, Results, this_machine
 from benchmarks.scores import thread_counts
 from benchmarks.suites import SUITES, Suite
 from benchmarks.workers import FailedError, Workers
@@ -46,10 +46,10 @@ def selected(patterns: Sequence[str]) -> list[Suite]:
 
 
 def default_threads(suite: Suite) -> list[int]:
-    cpus = os.cpu_count() or 1
-    if not suite.sweep:
-        return [1, 2][:cpus]
-    return sorted({cpus, *(2**power for power in range(cpus.bit_length()))})
+    from armcore.profiler.timing import doubling
+
+    cpus = this_machine()["cpus"]
+    return doubling(cpus if suite.sweep else min(cpus, 2))
 
 
 def race_suite(

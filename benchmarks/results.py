@@ -16,12 +16,11 @@ FOLDER = Path(__file__).with_name("results")
 def this_machine() -> dict:
     import armcore as ac
 
-    cpuinfo = Path("/proc/cpuinfo")
-    match = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    info = ac.cpu_info()
     return {
-        "cpu": match[1] if match else platform.machine(),
-        "cpus": os.cpu_count(),
-        "isa": ac.cpu_info().isa,
+        "cpu": info.model,
+        "cpus": info.logical_cores,
+        "isa": info.isa,
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
     }
 

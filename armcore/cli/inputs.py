@@ -1,0 +1,85 @@
+"""A model's inputs: read from the user's files, or made up for timing."""
+
+from __future__ import annotations
+
+import argparse
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+import armcore as ac
+from armcore.cli.images import read_image
+from armcore.graph.source import TensorSpec
+
+Shape = tuple[int, ...]
+
+
+def seeded_inputs(model: ac.Model, shapes: Sequence[Shape]) -> list[np.ndarray]:
+    rng, arrays = np.random.default_rng(0), []
+    for spec, shape in zip(model.inputs, _shapes(model, shapes), strict=True):
+        if None in shape:
+            raise ValueError(f"input {spec.name!r} has the open shape {spec.shape}; give --shape")
+        if spec.dtype.kind == "f":
+            arrays.append(rng.random(shape).astype(spec.dtype))
+        elif spec.dtype.itemsize == 1:
+            arrays.append(rng.integers(0, 256, shape).astype(spec.dtype))
+        else:  # indices, most likely
+            arrays.append(np.zeros(shape, spec.dtype))
+    return arrays
+
+
+def read_inputs(
+    model: ac.Model, paths: Sequence[Path], options: argparse.Namespace
+) -> list[np.ndarray]:
+    """One file per input, in the model's order; or one .npz that holds them all by name."""
+    if len(paths) == 1 and paths[0].suffix.lower() == ".npz":
+        paths = [*paths] * len(model.inputs)
+    if len(paths) != len(model.inputs):
+        names = [spec.name for spec in model.inputs]
+        raise ValueError(f"got {len(paths)} input files; expected one for each of {names}")
+    arrays = []
+    for path, spec, shape in zip(paths, model.inputs, _shapes(model, options.shape), strict=True):
+        if path.suffix.lower() not in (".npy", ".npz"):
+            arrays.append(read_image(path, spec, shape, model.format == "onnx", options))
+            continue
+        if options.mean or options.std or options.bgr:
+            raise ValueError(f"--mean, --std and --bgr are for images; {path} is used as it is")
+        x = _read_array(path, spec, shared=paths.count(path) > 1)
+        arrays.append(x[None] if x.ndim == len(spec.shape) - 1 else x)
+    return arrays
+
+
+def _shapes(model: ac.Model, given: Sequence[Shape]) -> list[tuple]:
+    if given and len(given) != len(model.inputs):
+        raise ValueError(
+            f"got {len(given)} of --shape; expected {len(model.inputs)}, one per input"
+        )
+    return list(given) or [_usual_shape(spec) for spec in model.inputs]
+
+
+def _usual_shape(spec: TensorSpec) -> tuple:
+    """The batch may default to 1, but files also give an open image size as 1 x 1."""
+    defaults = spec.default_shape or (1,) * len(spec.shape)
+    return tuple(
+        None if size is None and default == 1 and axis > 0 else size or default
+        for axis, (size, default) in enumerate(zip(spec.shape, defaults, strict=True))
+    )
+
+
+def _read_array(path: Path, spec: TensorSpec, shared: bool) -> np.ndarray:
+    try:
+        with path.open("rb") as file:
+            if path.suffix.lower() == ".npy":
+                return np.lib.format.read_array(file)
+            archive = np.lib.npyio.NpzFile(file)
+            names = archive.files
+            choices = [spec.name] if shared else [spec.name, "input", *names[: len(names) == 1]]
+            for name in choices:
+                if name in names:
+                    return np.asarray(archive[name])
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"cannot read {path}: {error}") from error
+    raise ValueError(f"{path} holds {names}; expected an array named {spec.name!r}")

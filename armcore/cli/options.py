@@ -1,0 +1,98 @@
+"""Options that several subcommands share, and what they mean."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+import armcore as ac
+from armcore.graph.builtin import NAMES
+from armcore.profiler.table import printable
+
+DEFAULT_MODEL = "mobilenet_v2"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {printable(message)} (see --help)\n")
+
+
+def positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
+    def positive_number(text: str) -> Any:
+        value = kind(text)
+        if not 0 < value < math.inf:
+            raise argparse.ArgumentTypeError(f"got {text}; expected a number above 0")
+        return value
+
+    positive_number.__name__ = kind.__name__  # argparse's word for what was expected
+    return positive_number
+
+
+def shape(text: str) -> tuple[int, ...]:
+    return tuple(map(positive(int), text.replace("x", ",").split(",")))
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    return tuple(map(float, text.split(",")))
+
+
+def new_file(text: str) -> Path:
+    """Checked before the work starts, so that a mistyped folder does not waste it."""
+    path = Path(text)
+    if not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    return path
+
+
+def _override(text: str) -> tuple[str, str]:
+    layer, _, kernel = text.rpartition("=")
+    if not (layer and kernel):
+        raise argparse.ArgumentTypeError(f"got {text!r}; expected LAYER=KERNEL")
+    return layer, kernel
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "model",
+        nargs="?",
+        default=DEFAULT_MODEL,
+        metavar="MODEL",
+        help=f"an .onnx or .tflite file, or {' or '.join(NAMES)} (default: {DEFAULT_MODEL})",
+    )
+    add(
+        "--shape",
+        type=shape,
+        action="append",
+        default=[],
+        help="an input's shape where the model leaves it open, such as 1x3x224x224; one per input",
+    )
+    add("--rounding", choices=("acl", "tflite", "float"), help="default: the format's own")
+    add(
+        "--kernel",
+        type=_override,
+        action="append",
+        default=[],
+        metavar="LAYER=KERNEL",
+        help="force a layer's kernel; may be repeated",
+    )
+    add("--no-optimize", action="store_true", help="keep every operator as a layer of its own")
+
+
+def add_threads_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-t", "--threads", type=positive(int), help="default: as `info` shows")
+
+
+def load_model(options: argparse.Namespace) -> ac.Model:
+    settings: dict[str, Any] = {
+        "kernels": dict(options.kernel),
+        "optimize": not options.no_optimize,
+    }
+    if options.model in NAMES:
+        return ac.builtin_model(options.model, **settings)
+    if not Path(options.model).exists():
+        raise ValueError(f"{options.model} is neither a file nor one of {', '.join(NAMES)}")
+    return ac.load(options.model, options.rounding, **settings)

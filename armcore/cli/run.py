@@ -1,0 +1,179 @@
+"""Run a model on arrays or images; with no input, on seeded data, checked against NumPy."""
+
+from __future__ import annotations
+
+import argparse
+import time
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import armcore as ac
+from armcore.cli import images, profile
+from armcore.cli.classes import best_classes, class_count, json_number, read_labels
+from armcore.cli.inputs import read_inputs, seeded_inputs
+from armcore.cli.options import (
+    add_model_arguments,
+    add_threads_argument,
+    load_model,
+    new_file,
+    positive,
+)
+from armcore.cli.output import print_line, print_table
+from armcore.graph.evaluate import reference_outputs
+from armcore.profiler.table import COLUMNS, Column, shape_text
+
+Tensors = dict[str, np.ndarray]
+
+TOLERANCE = 1e-4  # of an output's largest value; integers must be equal
+_LAYER_TITLES = ("layer", "kernel", "output", "us", "share", "GFLOP/s")
+_LAYER_RUNS = 5
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    add = parser.add_argument
+    add("inputs", nargs="*", type=Path, metavar="INPUT", help="an .npy, an .npz or an image")
+    add_threads_argument(parser)
+    add("--labels", type=Path, metavar="FILE", help="a text file with one class name a line")
+    add("--top", "--top-k", type=positive(int), default=5, metavar="K", help="default: 5 classes")
+    add("-o", "--output", type=new_file, metavar="FILE", help="save the outputs: .npz or .npy")
+    add("--tensor", action="append", metavar="NAME", help="give this tensor; may be repeated")
+    add("--layers", action="store_true", help="print each layer's kernel and time")
+    add("--check", action="store_true", help="compare with the NumPy reference")
+    images.add_arguments(parser)
+
+
+def execute(options: argparse.Namespace) -> dict[str, Any]:
+    model = load_model(options)
+    labels = read_labels(options.labels) if options.labels else None
+    names = options.tensor or [spec.name for spec in model.outputs]
+    _check_destination(options.output, names)
+    seeded = not options.inputs
+    if seeded:
+        arrays = seeded_inputs(model, options.shape)
+    else:
+        arrays = read_inputs(model, options.inputs, options)
+    feeds, stacked = _feeds(model, arrays)
+    threads = options.threads or ac.get_num_threads()
+    result: dict[str, Any] = {"model": model.name, "isa": ac.cpu_info().isa, "threads": threads}
+    result["inputs"] = [str(path) for path in options.inputs]
+    with ac.num_threads(threads):
+        runs = [model.run(feed, names) for feed in feeds]
+        start = time.perf_counter()
+        model.run(feeds[0], names)
+        result["time_ms"] = (time.perf_counter() - start) * 1e3
+        if seeded or options.layers:
+            layers, _ = profile.measure(lambda: model.run(feeds[0], names), _LAYER_RUNS)
+            result["layers"] = layers.records()
+    if options.check or (seeded and model.format == "builtin"):
+        errors = (_error(model, feed, run) for feed, run in zip(feeds, runs, strict=True))
+        result["reference_error"] = max(errors)
+    outputs = {n: np.stack([run[n] for run in runs]) if stacked else runs[0][n] for n in names}
+    classes = {name: class_count(y.shape) for name, y in runs[0].items()}
+    if labels is not None and len(labels) not in classes.values():
+        counts = " or ".join(str(count) for count in classes.values() if count)
+        wanted = f"expected {counts}, one per class" if counts else "no output is a list of scores"
+        raise ValueError(f"{options.labels} has {len(labels)} labels; {wanted}")
+    result["outputs"] = [
+        _describe(model, name, y, classes[name], options.top, labels) for name, y in outputs.items()
+    ]
+    if options.output:
+        _save(options.output, outputs)
+    return result
+
+
+def _feeds(model: ac.Model, arrays: Sequence[np.ndarray]) -> tuple[list[Tensors], bool]:
+    """The inputs of each run, and whether the arrays stack several along one more axis."""
+    names = [spec.name for spec in model.inputs]
+    extra = {x.ndim - len(spec.shape) for x, spec in zip(arrays, model.inputs, strict=True)}
+    if extra == {1} and len({len(x) for x in arrays}) == 1 and len(arrays[0]):
+        return [dict(zip(names, xs, strict=True)) for xs in zip(*arrays, strict=True)], True
+    return [dict(zip(names, arrays, strict=True))], False
+
+
+def _error(model: ac.Model, feed: Tensors, outputs: Tensors) -> float:
+    """The largest difference from the reference, as a share of an output's largest value."""
+    worst = 0.0
+    for name, expected in reference_outputs(model, feed, list(outputs)).items():
+        actual, wanted = outputs[name].astype(np.float64), expected.astype(np.float64)
+        differs = (actual != wanted) & ~(np.isnan(actual) & np.isnan(wanted))
+        largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0) or 1
+        error = float(np.abs(actual[differs] - wanted[differs]).max(initial=0) / largest)
+        allowed = TOLERANCE if expected.dtype.kind == "f" else 0
+        if not error <= allowed:
+            raise RuntimeError(
+                f"output {name!r} differs from the NumPy reference by {error:.2g} of its "
+                f"largest value; expected at most {allowed:g}"
+            )
+        worst = max(worst, error)
+    return worst
+
+
+def _describe(
+    model: ac.Model,
+    name: str,
+    y: np.ndarray,
+    classes: int | None,
+    top: int,
+    labels: list[str] | None,
+) -> dict[str, Any]:
+    quantization = next((spec.quantization for spec in model.outputs if spec.name == name), None)
+    real = y if quantization is None else ac.dequantize(y, quantization)
+    description: dict[str, Any] = {"name": name, "shape": y.shape, "dtype": y.dtype.name}
+    description["range"] = [json_number(real.min()), json_number(real.max())] if y.size else None
+    if classes and (real.dtype.kind == "f" or y.dtype.itemsize == 1):
+        fitting = labels if labels and len(labels) == classes else None
+        description["top"] = best_classes(real.reshape(-1, classes), top, fitting)
+    return description
+
+
+def _check_destination(path: Path | None, names: Sequence[str]) -> None:
+    if path and path.suffix != ".npz" and (path.suffix != ".npy" or len(names) > 1):
+        wanted = (
+            ".npz or .npy" if len(names) == 1 else f".npz, since there are {len(names)} outputs"
+        )
+        raise ValueError(f"--output is {path}; expected a name ending in {wanted}")
+
+
+def _save(path: Path, outputs: Tensors) -> None:
+    if path.suffix == ".npy":
+        np.save(path, next(iter(outputs.values())))
+        return
+    # np.savez takes names as keywords, and so cannot save a tensor called "file".
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, y in outputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, y)
+
+
+def show(result: dict[str, Any]) -> None:
+    source = ", ".join(result["inputs"]) or "seeded data"
+    print_line(f"{profile.heading(result)}, on {source}: {result['time_ms']:.3f} ms", "bold")
+    if "layers" in result:
+        print_line()
+        print_table([c for c in COLUMNS if c.title in _LAYER_TITLES], result["layers"])
+    for output in result["outputs"]:
+        span = " to ".join(map(_number, output["range"] or ()))
+        print_line()
+        print_line(f"{output['name']}: {output['dtype']} {shape_text(output['shape'])}, {span}")
+        if rows := output.get("top"):
+            columns = [Column("sample", lambda r: str(r["sample"]))] if rows[-1]["sample"] else []
+            columns.append(Column("class", lambda r: str(r["class"])))
+            columns.append(Column("score", lambda r: _number(r["score"])))
+            if rows[0]["label"] is not None:
+                columns.append(Column("label", lambda r: r["label"], numeric=False))
+            print_table(columns, rows)
+    if "reference_error" in result:
+        error = result["reference_error"]
+        print_line()
+        print_line(
+            f"Matches the NumPy reference: off by {error:.1e} of the largest value.", "green"
+        )
+
+
+def _number(value: float | None) -> str:
+    return "not finite" if value is None else f"{value:.4g}"

@@ -1,0 +1,111 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import armcore as ac
+from benchmarks import report
+from benchmarks.__main__ import main
+from benchmarks.cases import Layer, UnavailableError
+from benchmarks.contenders import Entrant, check
+from benchmarks.layers import depthwise, typed
+from benchmarks.race import race_case
+from benchmarks.results import Results
+from benchmarks.scores import score
+from benchmarks.suites import ARMCORE, PEERS, SUITES, Suite, Target
+from benchmarks.workers import Workers
+
+ROOT = Path(__file__).parents[2]
+LAYERS = (depthwise(8, 16, 3, 2), depthwise(9, 5, dilation=2), Layer(8, 16, 20, 3))
+MACHINE = {"cpu": "Some CPU", "cpus": 2, "isa": "avx2", "system": "Linux"}
+
+
+def heat(**seconds):
+    entries = {name: {"seconds": value} for name, value in seconds.items()}
+    return {"1": {"limit": None, "entries": entries}}
+
+
+@pytest.mark.parametrize("entrant", [ARMCORE, *PEERS[:2]], ids=lambda entrant: entrant.name)
+@pytest.mark.parametrize("layer", LAYERS + typed(LAYERS, "int8"), ids=str)
+def test_contenders_compute_the_same_layer(entrant, layer):
+    try:
+        prepared = entrant.prepare(layer, 1)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    expected = layer.expected()
+    assert len(np.unique(expected)) > 30
+    assert check(entrant, layer, prepared.read(prepared.run()), expected) <= 1
+
+
+@pytest.mark.parametrize("spoil", [lambda y: y * 1.001, lambda y: y * np.nan, lambda y: y[0]])
+def test_a_wrong_output_is_caught(spoil):
+    expected = LAYERS[0].expected()
+    with pytest.raises(ValueError, match="wrong output"):
+        check(ARMCORE, LAYERS[0], spoil(expected), expected)
+
+
+def test_missing_and_failing_contenders_get_no_time():
+    entrants = [ARMCORE, Entrant("bad", "armcore", {"kernel": "none"}), Entrant("gone", "absent")]
+    with Workers() as workers:
+        heats = race_case(workers, LAYERS[0], entrants, [1], rounds=2, burst=1e-3)
+    entries = heats["1"]["entries"]
+    assert entries["armcore"]["seconds"] > 0
+    assert entries["armcore"]["note"].startswith(ac.cpu_info().isa)
+    assert list(entries["bad"]) == ["failed"]
+    assert list(entries["gone"]) == ["missing"]
+
+
+def test_ratios_verdicts_and_partial_reruns(tmp_path):
+    entrants = (ARMCORE, Entrant("a", "ncnn"), Entrant("b", "litert"))
+    target = Target("fastest peer", mean=1.5, each=0.75)
+    suite, results = (
+        Suite("s", "S", LAYERS[:2], entrants, (target,)),
+        Results(tmp_path / "r", MACHINE),
+    )
+    first, second = (layer.label for layer in suite.cases)
+
+    results.record("s", first, heat(armcore=1, a=8, b=9), {}, merge=False)
+    assert score(results, suite, target, 1).verdict == "incomplete"
+    results.record("s", second, heat(armcore=4, a=3, b=2), {}, merge=False)
+    scored = score(results, suite, target, 1)
+    assert (scored.mean, scored.worst, scored.verdict) == (pytest.approx(2), 0.5, "missed")
+    assert scored.rivals == {first: "a", second: "b"}
+    losses = report.losses(results, [suite])
+    assert second in losses and first not in losses
+
+    results.save()
+    results = Results(tmp_path / "r")
+    results.record("s", second, heat(armcore=1), {}, merge=True)
+    scored = score(results, suite, target, 1)
+    assert (scored.ratios, scored.verdict) == ({first: 8, second: 2}, "met")
+
+
+def test_labels_are_unique_in_each_suite():
+    for suite in SUITES:
+        assert len({case.label for case in suite.cases}) == len(suite.cases), suite.name
+
+
+def test_the_command_rewrites_only_its_part_of_the_page(tmp_path, capsys):
+    pytest.importorskip("matplotlib")
+    page, folder = tmp_path / "page.md", tmp_path / "results"
+    page.write_text(f"before\n{report.START}\nstale\n{report.END}\nafter\n")
+    options = ["-t", "1", "--burst", "1", "--results", str(folder), "--docs", str(page)]
+    assert main(["pad", "-k", "8x8", *options]) == 0
+    text = page.read_text(encoding="utf-8")
+    assert text.startswith("before\n") and text.endswith("after\n") and "stale" not in text
+    assert "1 of 8 cases" in text and f"numpy {np.__version__}" in text
+    (stored,) = folder.glob("*.json")
+    assert list(json.loads(stored.read_text())["suites"]) == ["pad"]
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [("time-kernels", ["(default)", "native"]), ("sweep-schedule", ["dynamic", "always split"])],
+)
+def test_layer_scripts(script, words):
+    line = [sys.executable, ROOT / "scripts" / script, "12", "16", "-d", "--seconds", "0.001"]
+    output = subprocess.run(line, capture_output=True, text=True, check=True).stdout
+    assert all(word in output for word in words)
