@@ -19,6 +19,7 @@ from armcore.graph.limits import Limits
 from armcore.graph.nodes import Tensor
 from armcore.graph.operators import operator_class
 from armcore.graph.views import ViewBuilder, checked_axis, memory_order
+from armcore.ops.requantize import ACCUMULATORS
 from armcore.quantization import Quantization
 
 Pair = tuple[int, int]
@@ -149,8 +150,7 @@ class Builder(ViewBuilder):
         return self._apply(f"{kind}_pool", [x], x.quant, size=window, quant=x.quant, **options)
 
     def resize(self, x: Tensor, size: Pair | None, mode: str, **options: Any) -> Tensor:
-        """NHWC. `scales`, if among the operator's `options`, decide the size."""
-        size = size if options.get("scales") is None else None
+        """NHWC. `options` are the operator's."""
         return self._apply("resize", [x], x.quant, size=size, mode=mode, **options)
 
     def pad(
@@ -314,8 +314,6 @@ class Builder(ViewBuilder):
             options.update(input_quant=x.quant, weight_quant=weight_quant, rounding=self.rounding)
             options.update(output_quant=output_quant)
             if output_quant is None:
-                from armcore.ops.requantize import ACCUMULATORS
-
                 dtype, options["output_quant"] = np.dtype(np.int32), ACCUMULATORS
         return self._add(kind, [x], self.tensor(shape, dtype, output_quant), **options)
 

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from armcore import reference
+from armcore._fixed_point import round_away
 from armcore._tensor import Array
 from armcore.graph.model import Model
 from armcore.graph.nodes import Tensor, needed_nodes
 from armcore.graph.planner import named_tensor
 from armcore.ops.byte_tables import byte_table
 from armcore.ops.requantize import ACCUMULATORS
+from armcore.ops.resize import _tflite_positions
 from armcore.reference import layers, quantized_layers
 
 
@@ -103,11 +105,33 @@ def _argmax(x: Array, axis: int, last: bool, **_: Any) -> Array:
 
 
 def _resize(x: Array, size: Any, mode: str, rule: str = "onnx", **options: Any) -> Array:
-    if scales := options.get("scales"):
-        size = [int(length * scale) for length, scale in zip(x.shape[1:3], scales, strict=True)]
     if rule == "tflite":
-        return TFLITE_RESIZE
+        return _tflite_resize(x, size, mode, options["coordinates"])
+    size = size or [
+        int(n * scale) for n, scale in zip(x.shape[1:3], options["scales"], strict=True)
+    ]
     return layers.resize(x, size, mode, **options)
+
+
+def _tflite_resize(x: Array, size: tuple[int, int], mode: str, coordinates: str) -> Array:
+    """A sum over four neighbours. LiteRT's is exact for int8, and in float32 otherwise."""
+    rows, columns = (
+        _tflite_positions(length, count, coordinates, mode, x.dtype)
+        for length, count in zip(x.shape[1:3], size, strict=True)
+    )
+
+    def neighbours(positions: Array, length: int) -> list[tuple[Array, Array]]:
+        low, high = (f(positions).clip(0, length - 1).astype(int) for f in (np.floor, np.ceil))
+        weight = (positions - low).astype(np.float64 if x.dtype == np.int8 else np.float32)
+        return [(low, 1 - weight), (high, weight)]
+
+    down, across = neighbours(rows, x.shape[1]), neighbours(columns, x.shape[2])
+    if mode == "nearest":
+        return x[:, down[0][0]][:, :, across[0][0]]
+    y = sum(x[:, i][:, :, j] * u[:, None, None] * v[:, None] for j, v in across for i, u in down)
+    if x.dtype == np.uint8:
+        return np.asarray(y + np.float32(0.5))
+    return np.asarray(round_away(y) if x.dtype == np.int8 else y)
 
 
 _REFERENCES: dict[str, Callable[..., Array]] = {

@@ -52,7 +52,7 @@ class Model:
         self.outputs = source.outputs
         self._source = source
         self._output_names = tuple(spec.name for spec in self.outputs)
-        self._planner = Planner(dict(kernels or {}), optimize, limits, lenient=unpickled)
+        self._planner = Planner(dict(kernels or {}), optimize, limits, unpickled=unpickled)
         self._plans: dict[tuple[tuple[Shape, ...], tuple[str, ...]], Plan] = {}
         self._arenas: list[np.ndarray] = []
 

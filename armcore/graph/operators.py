@@ -18,7 +18,7 @@ OPERATORS = {
     "fully_connected": ("fully_connected", "FullyConnected"),
     "max_pool": ("pool", "MaxPool"),
     "average_pool": ("pool", "AveragePool"),
-    "mean": ("pool", "Mean"),
+    "mean": ("mean", "Mean"),
     "binary": ("binary", "Binary"),
     "unary": ("unary", "Unary"),
     "lookup": ("lookup", "Lookup"),
@@ -52,12 +52,15 @@ def _fingerprint(node: Node) -> bytes:
 class OperatorPool:
     """Gives nodes with equal options one operator, so that weights are packed once per model."""
 
-    def __init__(self) -> None:
+    def __init__(self, unpickled: bool) -> None:
+        self._unpickled = unpickled  # Then a kernel filter that matches nothing only warns.
         self._operators: WeakValueDictionary[bytes, Operator] = WeakValueDictionary()
 
     def get(self, node: Node) -> Operator:
         key = _fingerprint(node)
         operator = self._operators.get(key)
         if operator is None:
-            operator = self._operators[key] = operator_class(node.kind)(**node.options)
+            cls = operator_class(node.kind)
+            operator = cls._unpickle((), node.options) if self._unpickled else cls(**node.options)
+            self._operators[key] = operator
         return operator

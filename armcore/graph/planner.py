@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import difflib
-import warnings
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from armcore._tensor import TensorInfo
@@ -27,16 +25,15 @@ def named_tensor(graph: Graph, name: str) -> Tensor:
 
 
 class Planner:
-    """Holds one model's options. If `lenient`, a kernel filter that matches nothing only warns."""
+    """Holds one model's options."""
 
     def __init__(
-        self, kernels: dict[str, str], optimize: bool, limits: Limits, *, lenient: bool
+        self, kernels: dict[str, str], optimize: bool, limits: Limits, *, unpickled: bool
     ) -> None:
         self.kernels = kernels
         self.optimize = optimize
         self.limits = limits
-        self._lenient = lenient
-        self._pool = OperatorPool()
+        self._pool = OperatorPool(unpickled)
 
     def plan(self, graph: Graph, names: Sequence[str]) -> Plan:
         convolutions = {node.name for node in graph.nodes if node.kind in passes.CONVOLUTIONS}
@@ -60,16 +57,7 @@ class Planner:
     def _operator(self, node: Node) -> Operator:
         with layer_errors(node.name):
             if node.kind in passes.CONVOLUTIONS and node.name in self.kernels:
-                options = {**node.options, "kernel": self.kernels[node.name]}
-                try:
-                    operator = self._pool.get(replace(node, options=options))
-                    operator.plan(node.inputs[0].shape, node.inputs[0].dtype)
-                    return operator
-                except ValueError as error:
-                    if not self._lenient:
-                        raise
-                    message = f"layer {node.name!r} takes its default kernel, since {error}"
-                    warnings.warn(message, RuntimeWarning, stacklevel=2)
+                node = replace(node, options={**node.options, "kernel": self.kernels[node.name]})
             operator = self._pool.get(node)
             if node.kind in passes.WEIGHTED:  # The builder has had the others validate.
                 operator._infer(TensorInfo.dense(node.inputs[0].shape, node.inputs[0].dtype))

@@ -19,7 +19,7 @@ from armcore.quantization import Quantization
 IDENTIFIER = b"TFL3"
 ABSENT = -1  # The index of an optional input that is left out.
 
-_DTYPES = "FLOAT16 FLOAT32 FLOAT64 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 BOOL".split()
+_DTYPES = {np.dtype(code).name.upper(): np.dtype(np.dtype(code).str) for code in "?bBhHiIqQefd"}
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class _Parser:
             dimension = quantization.QuantizedDimension()
 
         type_name = self._type_names.get(table.Type(), f"type {table.Type()}")
-        dtype = np.dtype(type_name.lower()) if type_name in _DTYPES else None
+        dtype = _DTYPES.get(type_name)
         unsupported = None
         if dtype is None or (type_name == "INT16" and scales.size):
             unsupported = f"{type_name} tensors"
