@@ -1,0 +1,62 @@
+"""The ONNX reader."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+
+from armcore.graph.builder import Builder
+from armcore.graph.limits import Limits
+from armcore.graph.nodes import Tensor
+from armcore.graph.onnx import arithmetic, movement, resize  # noqa: F401 (they register lowerings)
+from armcore.graph.onnx.file import parse
+from armcore.graph.onnx.operands import Operands, lower_node
+from armcore.graph.onnx.qdq import IntegerPaths
+from armcore.graph.onnx.tensors import TensorReader
+
+_LENGTH_BYTES = 8
+
+
+def read(data: bytes, folder: Path | None, limits: Limits) -> OnnxSource:
+    """Without a folder, `data` is what `serialize` gave."""
+    stored = io.BytesIO(data)
+    if folder is None:
+        data = stored.read(int.from_bytes(stored.read(_LENGTH_BYTES), "little"))
+    return OnnxSource(data, TensorReader(folder, stored, limits), limits)
+
+
+class OnnxSource:
+    format = "onnx"
+    rounding = "float"
+
+    def __init__(self, data: bytes, tensors: TensorReader, limits: Limits) -> None:
+        self._file = parse(data, tensors, limits)
+        self._chunks = [len(data).to_bytes(_LENGTH_BYTES, "little"), data, *tensors.external]
+        self.inputs = self._file.inputs
+        self.outputs = self._file.outputs
+
+    def serialize(self) -> bytes:
+        """External weights follow the file, since protobuf holds no more than 2 GiB."""
+        return b"".join(self._chunks)
+
+    def lower(self, builder: Builder, inputs: list[Tensor]) -> dict[str, Tensor]:
+        values = {spec.name: x for spec, x in zip(self.inputs, inputs, strict=True)}
+        values.update((name, builder.constant(x)) for name, x in self._file.constants.items())
+        integer_paths = IntegerPaths(builder)
+        for node in self._file.nodes:
+            op = Operands(node, tuple(values[name] if name else None for name in node.inputs))
+            with builder.layer(node.name):
+                node.schema.check_types([x.dtype if x else None for x in op.tensors])
+                results = lower_node(builder, op)
+            if builder.optimize:
+                results = integer_paths.follow(op, results)
+            for name, x in zip(node.outputs, results, strict=False):
+                if name:  # To the operators that read it, an integer tensor is plain integers.
+                    values[name] = builder.with_quant(x, None) if x.quant else x
+        for spec in self.outputs:
+            if values[spec.name].dtype != spec.dtype:
+                raise ValueError(
+                    f"output {spec.name!r} is {values[spec.name].dtype}, "
+                    f"but the file declares {spec.dtype}"
+                )
+        return values

@@ -1,0 +1,93 @@
+"""Element-wise operators and reductions."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from armcore.graph.builder import Builder
+from armcore.graph.nodes import Tensor
+from armcore.graph.onnx.movement import flattened
+from armcore.graph.onnx.operands import Operands, distinct_axes, lowers
+from armcore.graph.views import checked_axis
+
+BINARY = ("Add", "Sub", "Mul", "Div", "PRelu")
+UNARY = {
+    "Exp": "exp",
+    "Sqrt": "sqrt",
+    "Sigmoid": "sigmoid",
+    "Tanh": "tanh",
+    "LeakyRelu": "leaky_relu",
+    "HardSigmoid": "hard_sigmoid",
+    "HardSwish": "hard_swish",
+}
+
+
+@lowers(*BINARY)
+def _binary(b: Builder, op: Operands) -> Tensor:
+    return b.binary(op[0], op[1], op.kind.lower())
+
+
+@lowers(*UNARY)
+def _unary(b: Builder, op: Operands) -> Tensor:
+    return b.unary(op[0], UNARY[op.kind], op.attribute("alpha"), op.attribute("beta"))
+
+
+def clamp_bounds(op: Operands) -> tuple[float, float] | None:
+    """Those of a Relu or a Clip, unless they are computed."""
+    if op.kind == "Relu":
+        return 0, math.inf
+    if any(x and x.data is None for x in op.tensors[1:]):
+        return None
+    return op.scalar(1, op.attribute("min", -math.inf)), op.scalar(2, op.attribute("max", math.inf))
+
+
+@lowers("Relu", "Clip")
+def _clamp(b: Builder, op: Operands) -> Tensor:
+    x = op[0]
+    if bounds := clamp_bounds(op):
+        return b.clamp(x, *bounds)
+    for position, operation in ((1, "max"), (2, "min")):
+        if bound := op.optional(position):
+            x = b.binary(x, b.reshape(bound, ()), operation)
+    return x
+
+
+@lowers("BatchNormalization")
+def _batch_normalization(b: Builder, op: Operands) -> Tensor:
+    x, *statistics = op.inputs
+    channels = x.shape[1:2] or (1,)
+    if any(statistic.shape != channels for statistic in statistics):
+        shapes = [statistic.shape for statistic in statistics]
+        raise ValueError(f"the statistics have shapes {shapes}; expected {channels}")
+
+    def affine(*arrays: np.ndarray) -> list[np.ndarray]:
+        scale, bias, mean, variance = (array.astype(np.float64) for array in arrays)
+        factor = scale / np.sqrt(variance + op.attribute("epsilon"))
+        return [factor, bias - mean * factor]
+
+    terms = b.numpy(affine, statistics, (2, *channels, *[1] * (x.ndim - 2)), x.dtype)
+    return b.binary(b.binary(x, b.index(terms, [0]), "mul"), b.index(terms, [1]), "add")
+
+
+@lowers("Softmax")
+def _softmax(b: Builder, op: Operands) -> Tensor:
+    x = op[0]
+    axis = checked_axis(op.attribute("axis"), x.ndim)
+    if op.version >= 13 or axis == x.ndim - 1:
+        return b.softmax(x, axis)
+    return b.reshape(b.softmax(flattened(b, x, axis), 1), x.shape)
+
+
+@lowers("ReduceMean")
+def _reduce_mean(b: Builder, op: Operands) -> Tensor:
+    x, keepdims = op[0], bool(op.attribute("keepdims"))
+    everything = () if op.attribute("noop_with_empty_axes") else range(x.ndim)
+    return b.mean(x, distinct_axes(op.numbers(1, "axes") or everything, x.ndim), keepdims)
+
+
+@lowers("ArgMax")
+def _argmax(b: Builder, op: Operands) -> Tensor:
+    keepdims, last = bool(op.attribute("keepdims")), bool(op.attribute("select_last_index"))
+    return b.argmax(op[0], op.attribute("axis"), keepdims, last=last)

@@ -1,0 +1,108 @@
+"""One ONNX node's inputs and attributes, as a lowering sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from armcore.graph.builder import Builder
+from armcore.graph.nodes import Tensor
+from armcore.graph.onnx.schemas import Schema
+from armcore.graph.views import checked_axis
+
+
+@dataclass(frozen=True)
+class FileNode:
+    """An input or output that is left out has an empty name."""
+
+    name: str
+    schema: Schema
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Operands:
+    node: FileNode
+    tensors: tuple[Tensor | None, ...]
+
+    def __getitem__(self, position: int) -> Tensor:
+        tensor = self.optional(position)
+        if tensor is None:
+            raise ValueError(f"{self.node.schema.operand_name(position)} is missing")
+        return tensor
+
+    @property
+    def kind(self) -> str:
+        return self.node.schema.kind
+
+    @property
+    def version(self) -> int:
+        """The opset that last changed this operator."""
+        return self.node.schema.version
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self[position] for position in range(len(self.tensors))]
+
+    def optional(self, position: int) -> Tensor | None:
+        return self.tensors[position] if position < len(self.tensors) else None
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """`default` is for where the node's opset gives none."""
+        return self.node.attributes.get(name, default)
+
+    def replaced(self, tensors: dict[int, Tensor]) -> Operands:
+        return replace(self, tensors=tuple(tensors.get(i, x) for i, x in enumerate(self.tensors)))
+
+    def constant(self, position: int) -> np.ndarray:
+        data = self[position].data
+        if data is None:
+            name = self.node.schema.operand_name(position)
+            raise ValueError(f"{name} depends on the model's input; expected a constant")
+        return data
+
+    def scalar(self, position: int, default: Any = None) -> Any:
+        if self.optional(position) is None:
+            return default
+        if self[position].size != 1:
+            name = self.node.schema.operand_name(position)
+            raise ValueError(f"{name} has shape {self[position].shape}; expected one value")
+        return self.constant(position).item()
+
+    def numbers(self, position: int, attribute: str = "") -> list[Any]:
+        """A short list, which older opsets keep in `attribute`. Empty if it is left out."""
+        if self.optional(position) is None:
+            return list(self.attribute(attribute, ()))
+        if self[position].size > 1 << 16:
+            name = self.node.schema.operand_name(position)
+            raise ValueError(f"{name} has shape {self[position].shape}; expected a short list")
+        return self.constant(position).reshape(-1).tolist()
+
+
+def distinct_axes(axes: Sequence[int], ndim: int) -> list[int]:
+    checked = [checked_axis(axis, ndim) for axis in axes]
+    if len(set(checked)) < len(checked):
+        raise ValueError(f"axes are {list(axes)}; expected each at most once")
+    return checked
+
+
+Lowering = Callable[[Builder, Operands], Tensor | Sequence[Tensor]]
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*kinds: str) -> Callable[[Lowering], Lowering]:
+    def register(lowering: Lowering) -> Lowering:
+        LOWERINGS.update(dict.fromkeys(kinds, lowering))
+        return lowering
+
+    return register
+
+
+def lower_node(b: Builder, op: Operands) -> Sequence[Tensor]:
+    result = LOWERINGS[op.kind](b, op)
+    return [result] if isinstance(result, Tensor) else result

@@ -1,0 +1,67 @@
+"""Matrix products: on the GEMM kernels where the right side is a constant matrix."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armcore.graph.builder import Builder
+from armcore.graph.nodes import Tensor
+from armcore.graph.onnx.operands import Operands, lowers
+
+
+def is_weight_matrix(x: Tensor) -> bool:
+    return x.data is not None and x.ndim == 2 and x.size > 0
+
+
+def numpy_matmul(b: Builder, left: Tensor, right: Tensor) -> Tensor:
+    inner = right.shape[-2:][:1]
+    if not inner or left.shape[-1:] != inner:
+        raise ValueError(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    shape = (*batch, *left.shape[-2:-1], *right.shape[1:][-1:])
+    return b.numpy(np.matmul, [left, right], shape, left.dtype)
+
+
+def _matmul(b: Builder, left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    if is_weight_matrix(right) and left.data is None and left.dtype in (np.float32, np.float16):
+        assert right.data is not None
+        if bias and (row := bias_row(bias, right.shape[1])) is not None:
+            return b.fully_connected(left, right.data, row)
+        product = b.fully_connected(left, right.data)
+    else:
+        product = numpy_matmul(b, left, right)
+    if bias and np.broadcast_shapes(bias.shape, product.shape) != product.shape:
+        raise ValueError(f"a bias of shape {bias.shape} does not fit a product of {product.shape}")
+    return b.binary(product, bias, "add") if bias else product
+
+
+def bias_row(bias: Tensor, columns: int) -> np.ndarray | None:
+    """One value a column, if the bias is constant and the same for every row."""
+    if bias.data is None or bias.shape not in ((), (1,), (1, 1), (columns,), (1, columns)):
+        return None
+    return np.broadcast_to(bias.data.reshape(-1), columns)
+
+
+def gemm_matrix(b: Builder, op: Operands, position: int, x: Tensor) -> Tensor:
+    """`x` as the left (0) or right (1) side of a Gemm or MatMul."""
+    if op.kind == "Gemm" and x.ndim != 2 and (position == 1 or op.version < 29):
+        raise ValueError(f"Gemm has an input of shape {x.shape}; expected a matrix")
+    if x.ndim < 2 or not op.attribute(("transA", "transB")[position]):
+        return x
+    return b.transpose(x, (*range(x.ndim - 2), -1, -2))
+
+
+def _scaled(b: Builder, x: Tensor, factor: float) -> Tensor:
+    if factor == 1:
+        return x
+    if x.dtype.kind != "f" and not factor.is_integer():
+        raise ValueError(f"alpha or beta is {factor}; expected a whole number for {x.dtype}")
+    return b.binary(x, b.cast(b.constant(factor), x.dtype), "mul")
+
+
+@lowers("Gemm", "MatMul")
+def _product(b: Builder, op: Operands) -> Tensor:
+    left, right = (gemm_matrix(b, op, position, op[position]) for position in range(2))
+    beta = op.attribute("beta")
+    bias = _scaled(b, op[2], beta) if op.optional(2) and beta else None
+    return _matmul(b, left, _scaled(b, right, op.attribute("alpha", 1)), bias)

@@ -1,0 +1,88 @@
+"""QuantizeLinear and DequantizeLinear, each on its own."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from armcore.graph.builder import Builder
+from armcore.graph.nodes import Tensor
+from armcore.graph.onnx.operands import Operands, lowers
+from armcore.graph.onnx.tensors import DTYPES
+from armcore.graph.views import checked_axis
+from armcore.quantization import Quantization
+
+BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
+
+
+def per_tensor(op: Operands, position: int) -> Quantization | None:
+    """From the scale at `position` and the zero point after it, if each is one constant."""
+    parameters = (op[position], op.optional(position + 1))
+    if any(x and (x.data is None or x.size != 1) for x in parameters):
+        return None
+    scale = op.scalar(position)
+    if not 0 < scale < np.inf:
+        name = op.node.schema.operand_name(position)
+        raise ValueError(f"{name} is {scale}; expected a positive number")
+    return Quantization(scale, op.scalar(position + 1, 0))
+
+
+def _output_type(op: Operands, default: np.dtype) -> np.dtype:
+    return DTYPES.get(op.attribute("output_dtype"), default)
+
+
+def _aligned(b: Builder, op: Operands, parameter: Tensor) -> Tensor:
+    """A scale or zero point, made to broadcast against the input."""
+    x, block = op[0], op.attribute("block_size")
+    if parameter.size == 1:
+        return b.reshape(parameter, ())
+    axis = checked_axis(op.attribute("axis", 1), x.ndim)
+    length, inner = x.shape[axis], x.shape[axis + 1 :]
+    expected = (*x.shape[:axis], -(-length // block), *inner) if block else (length,)
+    if parameter.shape != expected:
+        raise ValueError(f"a scale or zero point has shape {parameter.shape}; expected {expected}")
+    if not block:
+        return b.reshape(parameter, (length, *[1] * len(inner)))
+    return b.numpy(
+        lambda array: array.take(np.arange(length) // block, axis),
+        [parameter],
+        x.shape,
+        parameter.dtype,
+    )
+
+
+def _parameters(b: Builder, op: Operands) -> list[Tensor]:
+    return [_aligned(b, op, x) for x in (op[1], op.optional(2) or b.constant(0))]
+
+
+@lowers("QuantizeLinear")
+def _quantize_linear(b: Builder, op: Operands) -> Tensor:
+    x, zero_point = op[0], op.optional(2)
+    dtype = _output_type(op, zero_point.dtype if zero_point else BYTES[0])
+    precision = DTYPES.get(op.attribute("precision"), op[1].dtype)
+    if dtype.kind not in "iu" or dtype.itemsize > 2 or (zero_point and zero_point.dtype != dtype):
+        raise ValueError(f"output_dtype is {dtype}; expected the zero point's 8 or 16-bit type")
+    if precision.kind != "f":
+        raise ValueError(f"the scale or its precision is {precision}; expected a float type")
+    quant = per_tensor(op, 1)
+    if quant and dtype in BYTES and x.dtype == precision == np.float32:
+        return b.quantize(x, quant, dtype)
+
+    def quantize(array: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
+        steps = np.rint(array.astype(precision) / scale.astype(precision)).astype(np.float64)
+        return np.clip(steps + zero, np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+    return b.numpy(quantize, [x, *_parameters(b, op)], x.shape, dtype)
+
+
+@lowers("DequantizeLinear")
+def _dequantize_linear(b: Builder, op: Operands) -> Tensor:
+    x, dtype = op[0], _output_type(op, op[1].dtype)
+    if dtype.kind != "f":
+        raise ValueError(f"output_dtype is {dtype}; expected a float type")
+    if x.data is None and x.dtype in BYTES and (quant := per_tensor(op, 1)):
+        return b.cast(b.dequantize(b.with_quant(x, quant)), dtype)
+
+    def dequantize(array: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
+        return np.subtract(array, zero, dtype=np.float32) * scale
+
+    return b.numpy(dequantize, [x, *_parameters(b, op)], x.shape, dtype)

@@ -1,0 +1,99 @@
+"""Convolution and pooling: windows that slide over one or two axes of a channels-first tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armcore.graph.builder import Builder
+from armcore.graph.nodes import Tensor
+from armcore.graph.onnx.operands import Operands, lowers
+
+
+def _to_nhwc(b: Builder, x: Tensor) -> Tensor:
+    """A signal becomes an image of one row."""
+    image = x if x.ndim == 4 else b.reshape(x, (*x.shape[:2], 1, math.prod(x.shape[2:])))
+    return b.transpose(image, (0, 2, 3, 1))
+
+
+def _from_nhwc(b: Builder, y: Tensor, ndim: int) -> Tensor:
+    y = b.transpose(y, (0, 3, 1, 2))
+    return y if ndim == 4 else b.reshape(y, (*y.shape[:2], y.shape[3]))
+
+
+def _sliding(op: Operands, x: Tensor, window: Sequence[int]) -> dict[str, Any]:
+    """The stride, dilation and padding of the node, on the image that `_to_nhwc` gives."""
+    rank = x.ndim - 2
+    if rank not in (1, 2):
+        raise ValueError(f"the input has shape {x.shape}; expected one or two spatial axes")
+    strides = op.attribute("strides") or [1] * rank
+    dilations = op.attribute("dilations") or [1] * rank
+    pads, mode = op.attribute("pads") or [0] * 2 * rank, op.attribute("auto_pad") or "NOTSET"
+    settings = f"window {list(window)}, strides {strides}, dilations {dilations} and pads {pads}"
+    if {len(window), len(strides), len(dilations), len(pads) / 2} != {rank}:
+        raise ValueError(f"{settings} do not fit an input of shape {x.shape}")
+    if min(*window, *strides, *dilations) < 1 or min(pads) < 0:
+        raise ValueError(f"{settings} must be positive")
+    if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
+        raise ValueError(f"auto_pad is {mode!r}; expected NOTSET, VALID, SAME_UPPER or SAME_LOWER")
+
+    padding = [(0, 0)] * (2 - rank)
+    for axis, size in enumerate(x.shape[2:]):
+        extent = (window[axis] - 1) * dilations[axis] + 1
+        total = 0 if mode == "VALID" else max(extent - 1 - (size - 1) % strides[axis], 0)
+        before = (total + (mode == "SAME_LOWER")) // 2
+        padding.append(tuple(pads[axis::rank]) if mode == "NOTSET" else (before, total - before))
+    return {"stride": _pair(strides), "dilation": _pair(dilations), "padding": tuple(padding)}
+
+
+def _pair(values: Sequence[int]) -> tuple[int, int]:
+    return (1, *values)[-2], values[-1]
+
+
+def convolve(
+    b: Builder,
+    op: Operands,
+    x: Tensor,
+    weights: np.ndarray,
+    bias: np.ndarray | None = None,
+    **options: Any,
+) -> Tensor:
+    """With the node's attributes, and `x` and `weights` in ONNX's layout."""
+    window = list(weights.shape[2:])
+    options.update(_sliding(op, x, window), groups=op.attribute("group"))
+    if op.attribute("kernel_shape", window) != window:
+        raise ValueError(f"kernel_shape does not fit weights of shape {weights.shape}")
+    weights = weights.reshape(*weights.shape[:2], *_pair(window)).transpose(2, 3, 1, 0)
+    return _from_nhwc(b, b.conv2d(_to_nhwc(b, x), weights, bias, **options), x.ndim)
+
+
+@lowers("Conv")
+def _conv(b: Builder, op: Operands) -> Tensor:
+    return convolve(b, op, op[0], op.constant(1), op.constant(2) if op.optional(2) else None)
+
+
+@lowers("MaxPool", "AveragePool")
+def _pool(b: Builder, op: Operands) -> Tensor:
+    x, window = op[0], op.attribute("kernel_shape")
+    options = _sliding(op, x, window)
+    # With auto_pad, the standard's output size is the same in both modes.
+    explicit = op.attribute("auto_pad") in ("NOTSET", "")
+    options["ceil_mode"] = explicit and bool(op.attribute("ceil_mode"))
+    options["count_padding"] = bool(op.attribute("count_include_pad"))
+    kind = "max" if op.kind == "MaxPool" else "average"
+    return _from_nhwc(b, b.pool(_to_nhwc(b, x), kind, _pair(window), **options), x.ndim)
+
+
+@lowers("GlobalMaxPool", "GlobalAveragePool")
+def _global_pool(b: Builder, op: Operands) -> Tensor:
+    x = op[0]
+    if x.ndim < 3:
+        raise ValueError(f"the input has shape {x.shape}; expected a spatial axis")
+    if op.kind == "GlobalAveragePool":
+        return b.mean(x, range(2, x.ndim), True)
+    image = _to_nhwc(b, x)
+    pooled = b.pool(image, "max", (image.shape[1], image.shape[2]))
+    return b.reshape(pooled, (*x.shape[:2], *[1] * (x.ndim - 2)))
