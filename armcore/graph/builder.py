@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from armcore._tensor import TensorInfo
 from armcore.graph.limits import Limits
 from armcore.graph.nodes import Tensor
-from armcore.graph.operators import operator_class
+from armcore.graph.operators import OPERATORS
 from armcore.graph.views import ViewBuilder, checked_axis, memory_order
 from armcore.ops.requantize import ACCUMULATORS
 from armcore.quantization import Quantization
@@ -333,7 +333,7 @@ class Builder(ViewBuilder):
         if inputs[0].dtype == np.float16 and kind != "pad":  # These kernels are float32's.
             y = self._apply(kind, [self.cast(x, np.float32) for x in inputs], quant, **options)
             return self.cast(y, np.float16) if y.dtype == np.float32 else y
-        operator = operator_class(kind)(**options)
+        operator = OPERATORS[kind](**options)
         info = operator._infer(*(TensorInfo.dense(x.shape, x.dtype) for x in inputs))
         if all(x.data is not None for x in inputs):
             return self.with_quant(self.numpy(operator, inputs, info.shape, info.dtype), quant)

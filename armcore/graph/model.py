@@ -6,6 +6,7 @@ import importlib
 import operator
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -149,10 +150,11 @@ class Model:
         except ValueError:
             # A file may fix the batch at 1, or reshape in a way that is ambiguous when it is 0.
             single = tuple((1, *shape[1:]) if shape[:1] == (0,) else shape for shape in shapes)
-            if single == shapes:
-                raise
-            results = self._plan(single, outputs)._outputs
-            return [np.empty((0, *shape[1:]), dtype) for shape, dtype in results]
+            if single != shapes:
+                with suppress(ValueError):
+                    results = self._plan(single, outputs)._outputs
+                    return [np.empty((0, *shape[1:]), dtype) for shape, dtype in results]
+            raise
         return plan._run(arrays, self._arenas)
 
     def _plan(self, shapes: tuple[Shape, ...], outputs: tuple[str, ...]) -> Plan:

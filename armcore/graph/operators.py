@@ -4,39 +4,45 @@ from __future__ import annotations
 
 import hashlib
 import pickle
-from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from armcore.graph.nodes import Node
+from armcore.ops.argmax import ArgMax
+from armcore.ops.binary import Binary
+from armcore.ops.conv2d import Conv2d
+from armcore.ops.copy import Copy
+from armcore.ops.depthwise import DepthwiseConv2d
+from armcore.ops.fully_connected import FullyConnected
+from armcore.ops.lookup import Lookup
+from armcore.ops.mean import Mean
 from armcore.ops.operator import Operator
+from armcore.ops.pad import Pad
+from armcore.ops.pool import AveragePool, MaxPool
+from armcore.ops.quantize import Dequantize, Quantize
+from armcore.ops.resize import Resize
+from armcore.ops.softmax import Softmax
+from armcore.ops.unary import Unary
 
-OPERATORS = {
-    "conv2d": ("conv2d", "Conv2d"),
-    "depthwise": ("depthwise", "DepthwiseConv2d"),
-    "fully_connected": ("fully_connected", "FullyConnected"),
-    "max_pool": ("pool", "MaxPool"),
-    "average_pool": ("pool", "AveragePool"),
-    "mean": ("mean", "Mean"),
-    "binary": ("binary", "Binary"),
-    "unary": ("unary", "Unary"),
-    "lookup": ("lookup", "Lookup"),
-    "quantize": ("quantize", "Quantize"),
-    "dequantize": ("quantize", "Dequantize"),
-    "softmax": ("softmax", "Softmax"),
-    "argmax": ("argmax", "ArgMax"),
-    "resize": ("resize", "Resize"),
-    "pad": ("pad", "Pad"),
-    "copy": ("copy", "Copy"),
+OPERATORS: dict[str, type[Operator]] = {
+    "conv2d": Conv2d,
+    "depthwise": DepthwiseConv2d,
+    "fully_connected": FullyConnected,
+    "max_pool": MaxPool,
+    "average_pool": AveragePool,
+    "mean": Mean,
+    "binary": Binary,
+    "unary": Unary,
+    "lookup": Lookup,
+    "quantize": Quantize,
+    "dequantize": Dequantize,
+    "softmax": Softmax,
+    "argmax": ArgMax,
+    "resize": Resize,
+    "pad": Pad,
+    "copy": Copy,
 }
-
-
-def operator_class(kind: str) -> Any:
-    import importlib
-
-    module, name = OPERATORS[kind]
-    return getattr(importlib.import_module(f"armcore.ops.{module}"), name)
 
 
 def _fingerprint(node: Node) -> bytes:
@@ -60,7 +66,7 @@ class OperatorPool:
         key = _fingerprint(node)
         operator = self._operators.get(key)
         if operator is None:
-            cls = operator_class(node.kind)
+            cls = OPERATORS[node.kind]
             operator = cls._unpickle((), node.options) if self._unpickled else cls(**node.options)
             self._operators[key] = operator
         return operator

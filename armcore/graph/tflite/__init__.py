@@ -60,6 +60,8 @@ class TFLiteSource:
         reads = [[index for index in op.inputs if index != ABSENT] for op in file.operators]
         writes = [op.outputs for op in file.operators]
         given = self._constants | set(file.inputs)
+        for index in set(file.outputs) - given - written:
+            raise ValueError(f"output {self._names[index]!r} is never written")
         self._operators = [file.operators[i] for i in execution_order(reads, writes, given)]
         self.inputs = tuple(map(self._spec, file.inputs))
         self.outputs = tuple(map(self._spec, file.outputs))

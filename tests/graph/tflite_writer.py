@@ -1,0 +1,131 @@
+"""Writes small TFLite files, for comparing with LiteRT and for corrupting."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+flatbuffers = pytest.importorskip("flatbuffers")
+tflite = pytest.importorskip("tflite")
+
+
+@dataclass
+class Writer:
+    """Tensors and operators are kept as plain dicts, so that a test can spoil any field."""
+
+    tensors: list = field(default_factory=list)
+    operators: list = field(default_factory=list)
+    inputs: list = field(default_factory=list)
+    outputs: list = field(default_factory=list)
+
+    def tensor(self, shape=(), dtype=np.float32, quant=None, *, name=None, **fields):
+        """`quant` is (scale or scales, zero point) or (scales, zero point, dimension)."""
+        name = f"t{len(self.tensors)}" if name is None else name
+        self.tensors.append(dict(name=name, shape=shape, dtype=dtype, quant=quant, **fields))
+        return len(self.tensors) - 1
+
+    def input(self, shape, dtype=np.float32, quant=None, **fields):
+        self.inputs.append(self.tensor(shape, dtype, quant, **fields))
+        return self.inputs[-1]
+
+    def constant(self, value, quant=None):
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.int32)
+        return self.tensor(array.shape, array.dtype, quant, data=array.tobytes())
+
+    def operator(self, kind, inputs, outputs, table=None, **options):
+        """`table` names the options' table. The last operator's outputs are the graph's."""
+        self.outputs = list(outputs)
+        self.operators.append(
+            dict(kind=kind, inputs=inputs, outputs=outputs, table=table, options=options)
+        )
+        return outputs[0]
+
+    def serialize(self):
+        builder = flatbuffers.Builder()
+
+        def table(name, **fields):
+            fields = {key: value for key, value in fields.items() if value is not None}
+            getattr(tflite, f"{name}Start")(builder)
+            for key, value in fields.items():
+                getattr(tflite, f"{name}Add{key}")(builder, value)
+            return getattr(tflite, f"{name}End")(builder)
+
+        def vector(values, dtype=np.int32):
+            return None if values is None else builder.CreateNumpyVector(np.array(values, dtype))
+
+        def tables(offsets):
+            builder.StartVector(4, len(offsets), 4)
+            for offset in reversed(offsets):
+                builder.PrependUOffsetTRelative(offset)
+            return builder.EndVector()
+
+        def quantization(scale, zero_point, dimension=0):
+            scales = np.atleast_1d(scale)
+            return table(
+                "QuantizationParameters",
+                Scale=vector(scales, np.float32),
+                ZeroPoint=vector(np.broadcast_to(zero_point, scales.shape), np.int64),
+                QuantizedDimension=dimension,
+            )
+
+        buffers, tensors, codes, operators = [table("Buffer")], [], [], []
+        for tensor in self.tensors:
+            if "data" in tensor:
+                builder.Prep(16, len(tensor["data"]))
+                buffers.append(table("Buffer", Data=builder.CreateByteVector(tensor["data"])))
+            dtype = tensor["dtype"]
+            type_name = dtype if isinstance(dtype, str) else np.dtype(dtype).name.upper()
+            tensors.append(
+                table(
+                    "Tensor",
+                    Name=builder.CreateString(tensor["name"]),
+                    Shape=vector(tensor["shape"]),
+                    ShapeSignature=vector(tensor.get("signature")),
+                    Type=getattr(tflite.TensorType, type_name),
+                    Buffer=tensor.get("buffer", len(buffers) - 1 if "data" in tensor else 0),
+                    Quantization=tensor["quant"] and quantization(*tensor["quant"]),
+                )
+            )
+        for op in self.operators:
+            code = getattr(tflite.BuiltinOperator, op["kind"])
+            codes.append(
+                table(
+                    "OperatorCode",
+                    BuiltinCode=code,
+                    DeprecatedBuiltinCode=min(code, 127),
+                    Version=op.get("version"),
+                )
+            )
+            options = {k: vector(v) if isinstance(v, list) else v for k, v in op["options"].items()}
+            name = op["table"] and f"{op['table']}Options"
+            operators.append(
+                table(
+                    "Operator",
+                    OpcodeIndex=op.get("code", len(codes) - 1),
+                    Inputs=vector(op["inputs"]),
+                    Outputs=vector(op["outputs"]),
+                    BuiltinOptionsType=name and getattr(tflite.BuiltinOptions, name),
+                    BuiltinOptions=name and table(name, **options),
+                )
+            )
+        graph = table(
+            "SubGraph",
+            Tensors=tables(tensors),
+            Operators=tables(operators),
+            Inputs=vector(self.inputs),
+            Outputs=vector(self.outputs),
+        )
+        model = table(
+            "Model",
+            Version=3,
+            OperatorCodes=tables(codes),
+            Subgraphs=tables([graph]),
+            Buffers=tables(buffers),
+        )
+        builder.Finish(model, file_identifier=b"TFL3")
+        return bytes(builder.Output())
+
+    def save(self, folder):
+        path = folder / "model.tflite"
+        path.write_bytes(self.serialize())
+        return path
