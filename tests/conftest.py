@@ -10,7 +10,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 _untimed = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
-settings.register_profile("quick", _untimed, max_examples=40, derandomize=True)
+_examples = 15 if os.environ.get("ARMCORE_EMULATED") else 60
+settings.register_profile("quick", _untimed, max_examples=_examples, derandomize=True)
 settings.register_profile("thorough", _untimed, max_examples=2000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 

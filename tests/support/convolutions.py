@@ -134,3 +134,25 @@ def plain_layer(kind, x, weights, bias=None, **keywords):
         zero = weights.dtype.type(0 if quant is None else quant.zero_point)
         weights = np.where(reads, weights[:, :, np.newaxis], zero)
     return Layer(kind, x, weights, bias, keywords)
+
+
+def near_ties(rng, kind, types, size=3):
+    """A layer whose sums step by one across ties, where the ratio's lowest bits decide."""
+    dtype, weight_dtype, per_channel = TYPES[types]
+    middle, outputs = np.iinfo(dtype).min + 128, 40
+    x = np.arange(256, dtype=np.uint8).view(dtype).reshape(1, 16, 16, 1)
+    weights = np.zeros((size, size, outputs), weight_dtype)
+    weights[size // 2, size // 2] = 1
+    input_scale, output_scale = np.float32(rng.uniform([1e-3, 0.5], [2e-3, 1])).tolist()
+    weight_scales = np.float32(rng.uniform(1e-4, 2e-4, outputs if per_channel else None))
+    ratios = input_scale * np.float64(weight_scales) / output_scale
+    return plain_layer(
+        kind,
+        x,
+        weights,
+        np.int32((rng.integers(-100, 100, outputs) + 0.5) / ratios),
+        padding="same",
+        input_quant=ac.Quantization(input_scale, middle),
+        weight_quant=ac.Quantization(weight_scales),
+        output_quant=ac.Quantization(output_scale, middle),
+    )

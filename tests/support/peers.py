@@ -29,7 +29,9 @@ def _as_tflite(layer, output_shape):
         options["DepthMultiplier"] = weights.shape[3] // layer.x.shape[3]
     inputs = [
         file.input(layer.x.shape, layer.x.dtype, (source.scale, source.zero_point)),
-        file.constant(weights, (weight.scale, weight.zero_point, axis)),
+        file.constant(
+            weights, (weight.scale, weight.zero_point, axis * (weights.dtype == np.int8))
+        ),
         file.constant(layer.bias, (np.float32(source.scale) * np.float32(weight.scale), 0)),
     ]
     output = file.tensor(output_shape, layer.x.dtype, (target.scale, target.zero_point))
