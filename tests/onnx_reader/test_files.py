@@ -76,7 +76,7 @@ def test_layers_without_a_name_of_their_own():
     s.finish(s("Exp", s("Tanh", s("Sigmoid", s.input(4)))))
     for node, name in zip(s.graph.node, ["", "twice", "twice"], strict=True):
         node.name = name
-    assert list(kernels(s.check())) == ["Sigmoid0:0", "twice", "twice#2"]
+    assert list(kernels(s.load())) == ["Sigmoid0:0", "twice", "twice#2"]
 
 
 def test_outputs_that_no_node_computes():

@@ -15,15 +15,15 @@ from armcore.graph.onnx.operands import LOWERINGS
 from tests.onnx_reader.sketch import load
 
 # The cases feed everything at run time. These are the inputs that armcore needs as constants.
-CONSTANT_FROM = dict.fromkeys(
-    ["Conv", "ConvInteger", "QLinearConv", "QLinearMatMul", "Pad", "ReduceMean", "Resize", "Upsample", "Split", "Slice", "Reshape", "Squeeze", "Unsqueeze", "Dropout"],
-    1,
-) | {"ConstantOfShape": 0}
+WEIGHTED = ["Conv", "ConvInteger", "QLinearConv", "QLinearMatMul"]
+SHAPED = ["Pad", "ReduceMean", "Resize", "Upsample", "Split", "Slice", "Reshape", "Squeeze"]
+CONSTANT_FROM = dict.fromkeys([*WEIGHTED, *SHAPED, "Unsqueeze", "Dropout"], 1)
+CONSTANT_FROM["ConstantOfShape"] = 0
 
 REFUSED = {
     r"(?i)bfloat16|float[468](?!\d)|int[24](?!\d)|e[2-8]m[0-3]|string": "lacks: .* tensors",
     r"identity_(sequence|opt)": "not tensors",
-    r"pool_3d": "Pool in 3 dimensions",
+    r"(?<!global)(max|average)pool_3d": "Pool in 3 dimensions",
     r"maxpool_with_argmax": "MaxPool's indices",
     r"batchnorm_.*training_mode|training_dropout(?!_zero_ratio)": "in training mode",
     r"resize.*cubic": "Resize with cubic",

@@ -71,7 +71,6 @@ def test_axes_and_sizes_as_attributes():
         ((1, 3, 9, 8), (6, 1, 3, 3), {"group": 3, "dilations": [2, 1], "pads": [2, 1, 2, 1]}),
         ((1, 3, 8, 7), (2, 3, 3, 4), {"auto_pad": "SAME_UPPER", "strides": [2, 2]}),
         ((1, 3, 8, 7), (2, 3, 3, 4), {"auto_pad": "SAME_LOWER", "strides": [2, 2]}),
-        ((1, 3, 8, 7), (2, 3, 1, 1), {"auto_pad": "SAME_UPPER", "strides": [4, 4]}),
         ((1, 3, 8, 7), (2, 3, 3, 3), {"auto_pad": "VALID"}),
         ((2, 4, 11), (5, 4, 3), {"pads": [2, 1], "strides": [2], "dilations": [2]}),
         ((1, 2, 4, 4), (3, 2, 3, 3), {"strides": [65536, 65536]}),
@@ -81,6 +80,13 @@ def test_convolution(shape, weights, attributes):
     s = Sketch(11)
     y = s("Conv", s.input(*shape), s.random(*weights), s.random(weights[0]), **attributes)
     s.finish(y).check()
+
+
+def test_same_padding_never_crops():
+    """ONNX Runtime starts further in when the stride outruns the window. TensorFlow does not."""
+    s = Sketch()
+    y = s("Conv", s.input(1, 1, 8), F([[[1]]]), auto_pad="SAME_UPPER", strides=[4])
+    np.testing.assert_array_equal(s.finish(y).load()(s.feeds["x0"]), s.feeds["x0"][..., ::4])
 
 
 def test_float16_network():

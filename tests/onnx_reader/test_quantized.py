@@ -25,7 +25,7 @@ def middle(dtype, offset=0):
 
 
 def is_integer(kernel):
-    return "8" in kernel.split("_")[1] and "f32" not in kernel
+    return "s8" in kernel or "u8" in kernel
 
 
 def layer_names(model):
@@ -209,5 +209,5 @@ def test_a_quantised_tensor_is_plain_integers_to_other_operators():
 def test_unusable_scales(scale):
     s = Sketch()
     s.finish(qdq(s, qdq_conv(s), scale, np.int8(0)))
-    with pytest.raises(ValueError, match="'y_scale' of QuantizeLinear is .*; expected a positive"):
+    with pytest.raises(ValueError, match=r"'y_scale' of QuantizeLinear is .*; expected a positive"):
         s.load()

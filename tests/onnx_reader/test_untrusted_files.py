@@ -110,7 +110,7 @@ def test_fault_is_named(damage, message):
 
 def test_limits_are_adjustable():
     s = small_cnn()
-    with pytest.raises(ValueError, match="over the limit of 5; .*max_nodes"):
+    with pytest.raises(ValueError, match=r"over the limit of 5; .*max_nodes"):
         s.load(limits=ac.Limits(max_nodes=5))
     s.check(limits=ac.Limits(max_nodes=len(s.graph.node)))
 

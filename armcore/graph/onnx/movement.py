@@ -157,7 +157,11 @@ def _pad(b: Builder, op: Operands) -> Tensor:
         raise ValueError(f"mode is {mode!r}; expected constant, reflect, edge or wrap")
     pads = [(0, 0)] * x.ndim
     for position, axis in enumerate(axes):
-        pads[axis] = (amounts[position], amounts[position + len(axes)])
+        before, after = amounts[position :: len(axes)]
+        # A crop that passes the far end goes on into the constant added there.
+        excess = min(x.shape[axis] + min(before, after), 0) if mode == "constant" else 0
+        excess = excess if before < after else -excess
+        pads[axis] = (before - excess, after + excess)
     return b.pad(x, pads, mode, pad_value(op) or None)
 
 

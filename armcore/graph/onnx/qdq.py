@@ -136,7 +136,7 @@ class IntegerPaths:
         if x is None or op.attribute("alpha", 1) != 1 or op.attribute("beta", 1) != 1:
             return
         weights = self._weights(op)
-        converted = weights and weights.for_kernels(x.dtype)
+        converted = weights.for_kernels(x.dtype) if weights else None
         if weights is None or converted is None:
             return
         layer: Layer = (
@@ -211,7 +211,7 @@ class IntegerPaths:
             if not (quant and product and product.bias_error <= _MAX_BIAS_ERROR * quant.scale):
                 return None
             # Bounds that lie on the output's grid leave no tie for the kernels to break.
-            ends = b.quantize(b.constant(np.float32(product.bounds)), quant, dtype).data
+            ends = b.quantize(b.constant(np.array(product.bounds, np.float32)), quant, dtype).data
             assert ends is not None
             low, high = ((end - quant.zero_point) * float(quant.scale) for end in ends.tolist())
         with b.layer(product.name):

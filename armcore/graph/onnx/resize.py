@@ -23,7 +23,7 @@ def _targets(op: Operands) -> dict[int, tuple[int, float]]:
         raise ValueError(f"cannot resize axes of {lengths} by or to {given}")
     if scales:
         with np.errstate(over="ignore"):  # In float32, 0.7 of 10 is 7, as exporters mean it.
-            sizes = [int(size) for size in np.float32(lengths) * np.float32(scales)]
+            sizes = [int(size) for size in np.multiply(lengths, scales, dtype=np.float32)]
     else:
         scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
         policy = op.attribute("keep_aspect_ratio_policy", "stretch")
@@ -39,7 +39,7 @@ def _targets(op: Operands) -> dict[int, tuple[int, float]]:
 def _resize_image(
     b: Builder, op: Operands, x: Tensor, rows: tuple[int, float], columns: tuple[int, float]
 ) -> Tensor:
-    size, scales = zip(rows, columns, strict=True)
+    size, scales = (rows[0], columns[0]), (rows[1], columns[1])
     mode = op.attribute("mode")
     if mode == "linear" and x.dtype.kind != "f":
         raise ValueError(f"linear resizing of {x.dtype} is not supported")
@@ -48,7 +48,10 @@ def _resize_image(
     # Before opset 11 the standard names no rule, and these defaults are ONNX Runtime's.
     coordinates = op.attribute("coordinate_transformation_mode", "asymmetric")
     nearest = op.attribute("nearest_mode", "ceil" if min(scales) < 1 else "floor")
-    return b.resize(x, size, mode, scales=scales, coordinates=coordinates, nearest=nearest)
+    # Ties are exact where the two sizes can stand for the scale.
+    ratios = tuple(new / old for new, old in zip(size, x.shape[1:3], strict=True))
+    given = None if scales == ratios or coordinates == "align_corners" else scales
+    return b.resize(x, size, mode, scales=given, coordinates=coordinates, nearest=nearest)
 
 
 @lowers("Resize", "Upsample")

@@ -45,7 +45,8 @@ def _sliding(op: Operands, x: Tensor, window: Sequence[int]) -> dict[str, Any]:
         extent = (window[axis] - 1) * dilations[axis] + 1
         total = 0 if mode == "VALID" else max(extent - 1 - (size - 1) % strides[axis], 0)
         before = (total + (mode == "SAME_LOWER")) // 2
-        padding.append(tuple(pads[axis::rank]) if mode == "NOTSET" else (before, total - before))
+        explicit = pads[axis], pads[axis + rank]
+        padding.append(explicit if mode == "NOTSET" else (before, total - before))
     return {"stride": _pair(strides), "dilation": _pair(dilations), "padding": tuple(padding)}
 
 
