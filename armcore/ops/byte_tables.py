@@ -1,0 +1,94 @@
+"""Quantised unary functions as 256-entry tables, by the rules of LiteRT's reference kernels.
+
+Ratios of scales are taken in float32 or in float64, whichever that kernel uses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from armcore._fixed_point import Integers, Multiplier, high_multiply, round_away, rounding_shift
+from armcore.quantization import Quantization
+
+_f32 = np.float32
+
+_REAL_FUNCTIONS: dict[str, Callable[[Any, float, float], Any]] = {
+    "sigmoid": lambda x, alpha, beta: _f32(1) / (_f32(1) + _exp(-x)),
+    "tanh": lambda x, alpha, beta: np.tanh(x, dtype=np.float64).astype(_f32),
+    "hard_sigmoid": lambda x, alpha, beta: np.clip(x * _f32(alpha) + _f32(beta), 0, 1),
+    "exp": lambda x, alpha, beta: _exp(x),
+}
+
+
+def _exp(x: Any) -> Any:
+    # NumPy's float32 exp depends on the CPU; rounding the float64 one does not.
+    return np.exp(x, dtype=np.float64).astype(_f32)
+
+
+def _saturate16(x: Integers) -> Integers:
+    return np.clip(x, -(2**15), 2**15 - 1)
+
+
+def _multiplier16(real: Any) -> tuple[int, int]:
+    mantissa, exponent = Multiplier.of(real)
+    return min((mantissa + 2**15) >> 16, 2**15 - 1), exponent
+
+
+def _hard_swish(steps: Integers, scale: Any, output_scale: Any) -> Integers:
+    """x * gate in 16-bit fixed point, where the gate maps [-3, 3] to [0, 1]."""
+    fine, fine_scale = steps << 7, scale / _f32(128)
+    mantissa, exponent = _multiplier16(fine_scale / _f32(3 / 2**15))
+    if exponent > 0:
+        gate = high_multiply(_saturate16(fine << min(exponent - 1, 16)), mantissa, 15)
+        gate = _saturate16(gate << 1)
+    else:
+        gate = rounding_shift(high_multiply(fine, mantissa, 15), -exponent)
+    gate = (gate + 2**15) >> 1
+    mantissa, exponent = _multiplier16(fine_scale / output_scale)
+    product = gate * high_multiply(fine, mantissa, 15)
+    truncated = np.sign(product) * (np.abs(product) >> 15)
+    return round_away(np.ldexp(truncated, exponent))
+
+
+def _output_steps(
+    function: str, codes: Integers, alpha: float, beta: float, source: Quantization, scale: Any
+) -> Any:
+    """The function's values in steps of the output's `scale`, before saturation."""
+    steps, input_scale = codes - source.zero_point, _f32(source.scale)
+    if function == "clamp":
+        low, high = round_away(_f32([alpha, beta]) / scale)
+        return np.clip(Multiplier.of(input_scale / scale).apply(steps), low, high)
+    if function == "leaky_relu":
+        slope = Multiplier.of(input_scale * _f32(alpha) / scale)
+        identity = Multiplier.of(input_scale / scale)
+        return np.where(steps >= 0, identity.apply(steps), slope.apply(steps))
+    if function == "hard_swish":
+        return _hard_swish(steps, input_scale, scale)
+    if function == "requantize":
+        return Multiplier.ratio(input_scale, scale).apply(steps)
+    if function == "rescale":
+        ratio = input_scale * (_f32(1) / scale)
+        return round_away(codes.astype(_f32) * ratio - _f32(source.zero_point) * ratio)
+    real = steps.astype(_f32) * input_scale
+    if function == "sqrt":
+        return round_away(np.sqrt(np.maximum(real, 0)) / scale)
+    return round_away(_REAL_FUNCTIONS[function](real, alpha, beta) * (_f32(1) / scale))
+
+
+def byte_table(
+    function: str,
+    alpha: float,
+    beta: float,
+    source: tuple[Quantization, np.dtype[Any]],
+    target: tuple[Quantization, np.dtype[Any]],
+) -> np.ndarray[Any, Any]:
+    """The output for each raw input byte."""
+    (input_quant, input_dtype), (output_quant, output_dtype) = source, target
+    codes = np.arange(256, dtype=np.uint8).view(input_dtype).astype(np.int64)
+    with np.errstate(over="ignore"):
+        steps = _output_steps(function, codes, alpha, beta, input_quant, _f32(output_quant.scale))
+    limits = np.iinfo(output_dtype)
+    return np.clip(steps + output_quant.zero_point, limits.min, limits.max).astype(output_dtype)

@@ -1,0 +1,131 @@
+"""Pooling, element-wise functions, softmax and resizing in float64. Images are NHWC."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Pair = tuple[int, int]
+NO_PADDING = ((0, 0), (0, 0))
+
+
+def _window_positions(
+    length: int, size: int, stride: int, padding: Pair, dilation: int, ceil_mode: bool
+) -> list[Array]:
+    """For each output along an axis, the input positions that its window covers."""
+    room = length + sum(padding) - (size - 1) * dilation - 1
+    starts = list(range(-padding[0], room - padding[0] + (stride if ceil_mode else 1), stride))
+    if ceil_mode and starts[-1] >= length:
+        starts.pop()
+    windows = [start + dilation * np.arange(size) for start in starts]
+    return [window[window < length + padding[1]] for window in windows]
+
+
+def pool(
+    x: Array,
+    kind: str,
+    size: Pair,
+    *,
+    stride: Pair = (1, 1),
+    padding: tuple[Pair, Pair] = NO_PADDING,
+    dilation: Pair = (1, 1),
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+) -> Array:
+    """The "max" or "average" of each window; -inf or 0 where it holds only padding."""
+    rows, columns = (
+        _window_positions(x.shape[1 + i], size[i], stride[i], padding[i], dilation[i], ceil_mode)
+        for i in range(2)
+    )
+    y = np.empty((x.shape[0], len(rows), len(columns), x.shape[3]))
+    for i, down in enumerate(rows):
+        band = x[:, down[(down >= 0) & (down < x.shape[1])]].astype(np.float64)
+        for j, across in enumerate(columns):
+            patch = band[:, :, across[(across >= 0) & (across < x.shape[2])]]
+            if kind == "max":
+                y[:, i, j] = patch.max(axis=(1, 2), initial=-np.inf)
+            else:
+                count = down.size * across.size if count_include_pad else patch[0, ..., 0].size
+                y[:, i, j] = patch.sum(axis=(1, 2)) / max(count, 1)
+    return y
+
+
+def binary(a: Array, b: Array, operation: str) -> Array:
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    if operation == "prelu":
+        return np.where(a < 0, a * b, a)
+    names = {"sub": "subtract", "mul": "multiply", "div": "divide", "max": "maximum"}
+    names.update(add="add", min="minimum")
+    with np.errstate(all="ignore"):
+        return np.asarray(getattr(np, names[operation])(a, b))
+
+
+def unary(x: Array, function: str, alpha: float = 0.0, beta: float = 0.0) -> Array:
+    x = x.astype(np.float64)
+    definitions = {
+        "clamp": lambda: np.clip(x, alpha, beta),
+        "leaky_relu": lambda: np.where(x < 0, alpha * x, x),
+        "sigmoid": lambda: 1 / (1 + np.exp(-x)),
+        "tanh": lambda: np.tanh(x),
+        "hard_sigmoid": lambda: np.clip(alpha * x + beta, 0, 1),
+        "hard_swish": lambda: x * np.clip(x / 6 + 0.5, 0, 1),
+        "exp": lambda: np.exp(x),
+        "sqrt": lambda: np.sqrt(x),
+    }
+    with np.errstate(all="ignore"):
+        return np.asarray(definitions[function]())
+
+
+def softmax(x: Array, axis: int = -1, beta: float = 1.0) -> Array:
+    scaled = beta * x.astype(np.float64)
+    exponentials = np.exp(scaled - scaled.max(axis, keepdims=True))
+    return exponentials / exponentials.sum(axis, keepdims=True)
+
+
+def _source_position(index: int, length: int, size: int, scale: float, coordinates: str) -> float:
+    """Where ONNX's Resize places output `index` of `size` on an input axis of `length`."""
+    if coordinates == "asymmetric":
+        return index / scale
+    if coordinates == "align_corners":
+        return index * (length - 1) / (scale * length - 1) if size > 1 else 0.0
+    if coordinates == "tf_half_pixel_for_nn":
+        return (index + 0.5) / scale
+    if coordinates == "pytorch_half_pixel" and size == 1:
+        return 0.0
+    shift = (length - size / scale) / 2 if coordinates == "half_pixel_symmetric" else 0.0
+    return shift + (index + 0.5) / scale - 0.5
+
+
+def resize(
+    x: Array,
+    size: Pair,
+    mode: str = "nearest",
+    *,
+    coordinates: str = "half_pixel",
+    nearest: str = "round_prefer_floor",
+    scales: tuple[float, float] | None = None,
+) -> Array:
+    """ONNX's Resize, as one matrix of weights per axis."""
+    pick = {
+        "floor": math.floor,
+        "ceil": math.ceil,
+        "round_prefer_floor": lambda position: math.ceil(position - 0.5),
+        "round_prefer_ceil": lambda position: math.floor(position + 0.5),
+    }[nearest]
+    matrices = []
+    for axis, length in enumerate(x.shape[1:3]):
+        scale = scales[axis] if scales else size[axis] / length
+        weights = np.zeros((size[axis], length))
+        for index in range(size[axis]):
+            position = _source_position(index, length, size[axis], scale, coordinates)
+            position = min(max(position, 0), length - 1)
+            if mode == "nearest":
+                weights[index, pick(round(position, 9))] = 1  # type: ignore[operator]
+            else:
+                weights[index] = np.maximum(1 - np.abs(np.arange(length) - position), 0)
+        matrices.append(weights)
+    return np.einsum("yh,xw,nhwc->nyxc", *matrices, x, optimize=True)

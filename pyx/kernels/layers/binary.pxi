@@ -1,0 +1,209 @@
+# Functions of two tensors. An input is contiguous along the columns, or broadcast along them.
+
+
+cdef enum Operation:
+    ADD
+    SUB
+    MUL
+    PRELU
+    DIV
+    MAX
+    MIN
+
+
+cdef struct BinaryArgs:
+    Walk walk
+    int operation
+    float low
+    float high
+
+
+cdef struct Estimate:
+    # (a * a_factor + b * b_factor + bias) >> shift is the exact sum, unless the bits shifted out
+    # are below `doubt`: the real value is then so near a tie that only the full rule can tell.
+    int32_t a_factor
+    int32_t b_factor
+    int32_t bias
+    int32_t shift
+    int32_t doubt
+
+
+cdef struct QuantizedBinaryArgs:
+    Walk walk
+    int operation
+    int32_t flip
+    int32_t zero_points[OPERANDS]
+    Multiplier multipliers[OPERANDS]
+    int32_t low
+    int32_t high
+    Estimate estimate
+
+
+cdef struct Stream:
+    const char* data
+    int64_t step
+
+
+cdef inline Stream open_row(Operand x, int64_t row, int size, floats* spare) noexcept nogil:
+    """A broadcast element is repeated into `spare` and read from there, so loops need no cases."""
+    cdef Stream stream
+    stream.data, stream.step = element(x, row, 0), x.column * LANES
+    if x.column == 0:
+        if size == 4:
+            spare[0] = floats_of((<const float*>stream.data)[0])
+        else:
+            spare[0] = from_bits(ints_of(<int32_t>(<uint8_t>stream.data[0] * 0x01010101U)))
+        stream.data = <const char*>spare
+    return stream
+
+
+cdef inline floats combine(floats a, floats b, int operation) noexcept nogil:
+    if operation == ADD:
+        return a + b
+    if operation == SUB:
+        return a - b
+    if operation == MUL:
+        return a * b
+    if operation == PRELU:
+        return floats_where(floats_less(a, floats_of(0)), a * b, a)
+    if operation == DIV:
+        return a / b
+    if operation == MAX:
+        return floats_max(a, b)
+    return floats_min(a, b)
+
+
+cdef inline void combine_rows(Plane p, int operation, float low, float high) noexcept nogil:
+    cdef floats spare_a, spare_b, y
+    cdef Stream a, b
+    cdef int64_t row, left = p.columns % LANES
+    cdef char* out
+    for row in range(p.rows):
+        a, b = open_row(p.a, row, 4, &spare_a), open_row(p.b, row, 4, &spare_b)
+        out = element(p.out, row, 0)
+        for _ in range(p.columns // LANES):
+            y = combine(load_floats(a.data, LANES), load_floats(b.data, LANES), operation)
+            store_floats(out, clamped(y, low, high), LANES)
+            a.data += a.step
+            b.data += b.step
+            out += 4 * LANES
+        if left:
+            y = combine(load_floats(a.data, left), load_floats(b.data, left), operation)
+            store_floats(out, clamped(y, low, high), left)
+
+
+cdef void binary_plane(const void* arguments, Plane p) noexcept nogil:
+    cdef const BinaryArgs* args = <const BinaryArgs*>arguments
+    if args.operation == ADD:
+        combine_rows(p, ADD, args.low, args.high)
+    elif args.operation == MUL:
+        combine_rows(p, MUL, args.low, args.high)
+    else:
+        combine_rows(p, args.operation, args.low, args.high)
+
+
+cdef inline ints exact_codes(
+    const QuantizedBinaryArgs* args, ints a, ints b, int operation
+) noexcept nogil:
+    """LiteRT's rules, before the output's zero point."""
+    cdef ints product
+    a = a - ints_of(args.zero_points[1])
+    b = b - ints_of(args.zero_points[2])
+    if operation == ADD:
+        a = rescaled(shift_left(a, 20), args.multipliers[1])
+        b = rescaled(shift_left(b, 20), args.multipliers[2])
+        if args.operation == SUB:
+            b = -b
+        return rescaled(a + b, args.multipliers[0])
+    product = rescaled(a * b, args.multipliers[0])
+    if args.operation == MUL:
+        return product
+    return ints_where(ints_less(a, ints_of(0)), product, rescaled(a, args.multipliers[1]))
+
+
+cdef inline ints fraction_of(const Estimate* e, ints total) noexcept nogil:
+    return total & ints_of((1 << e.shift) - 1)
+
+
+cdef inline bint in_doubt(const Estimate* e, ints fraction) noexcept nogil:
+    return lane_bits(ints_less(fraction, ints_of(e.doubt)))
+
+
+cdef inline bint add_whole_vector(
+    const QuantizedBinaryArgs* args, char* out, Stream a, Stream b, bint signed_codes
+) noexcept nogil:
+    """Stores VECTOR_BYTES estimates at once, unless any is in doubt."""
+    cdef const Estimate* e = &args.estimate
+    cdef int32_t bias = e.bias - (128 << e.shift) + 128 * signed_codes * (e.a_factor + e.b_factor)
+    cdef ints totals[4]
+    cdef ints x, y, least = ints_of(e.doubt)
+    cdef int i
+    for i in range(4):
+        if signed_codes:
+            x = load_signed_bytes(a.data + i * a.step)
+            y = load_signed_bytes(b.data + i * b.step)
+        else:
+            x = load_bytes(a.data + i * a.step, LANES)
+            y = load_bytes(b.data + i * b.step, LANES)
+        x = x * ints_of(e.a_factor) + y * ints_of(e.b_factor) + ints_of(bias)
+        least = ints_min(least, fraction_of(e, x))
+        totals[i] = x >> e.shift
+    if in_doubt(e, least):
+        return False
+    store_narrowed(out, totals, args.low - 128, args.high - 128, 0 if signed_codes else 128)
+    return True
+
+
+cdef inline void combine_codes(
+    const QuantizedBinaryArgs* args, char* out, Stream a, Stream b, int64_t count, int operation
+) noexcept nogil:
+    cdef const Estimate* e = &args.estimate
+    cdef int32_t zero_point = args.zero_points[0]
+    cdef ints x = load_codes(a.data, args.flip, count)
+    cdef ints y = load_codes(b.data, args.flip, count)
+    cdef ints total
+    if operation == ADD:
+        total = x * ints_of(e.a_factor) + y * ints_of(e.b_factor) + ints_of(e.bias)
+        if not in_doubt(e, fraction_of(e, total)):
+            store_codes(out, bounded(total >> e.shift, args.low, args.high), args.flip, count)
+            return
+    total = exact_codes(args, x, y, operation)
+    total = bounded(total, args.low - zero_point, args.high - zero_point) + ints_of(zero_point)
+    store_codes(out, total, args.flip, count)
+
+
+cdef inline void combine_code_rows(
+    QuantizedBinaryArgs args, Plane p, int operation, bint signed_codes
+) noexcept nogil:
+    cdef floats spare_a, spare_b
+    cdef Stream a, b
+    cdef int64_t row, left
+    cdef char* out
+    for row in range(p.rows):
+        a, b = open_row(p.a, row, 1, &spare_a), open_row(p.b, row, 1, &spare_b)
+        out = element(p.out, row, 0)
+        left = p.columns
+        while left > 0:
+            while operation == ADD and left >= VECTOR_BYTES:
+                if not add_whole_vector(&args, out, a, b, signed_codes):
+                    break
+                a.data += 4 * a.step
+                b.data += 4 * b.step
+                out += VECTOR_BYTES
+                left -= VECTOR_BYTES
+            for _ in range(min((left + LANES - 1) // LANES, 4)):
+                combine_codes(&args, out, a, b, left, operation)
+                a.data += a.step
+                b.data += b.step
+                out += LANES
+                left -= LANES
+
+
+cdef void quantized_binary_plane(const void* arguments, Plane p) noexcept nogil:
+    cdef const QuantizedBinaryArgs* args = <const QuantizedBinaryArgs*>arguments
+    if args.operation == MUL or args.operation == PRELU:
+        combine_code_rows(args[0], p, MUL, False)
+    elif args.flip:
+        combine_code_rows(args[0], p, ADD, True)
+    else:
+        combine_code_rows(args[0], p, ADD, False)

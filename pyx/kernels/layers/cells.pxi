@@ -1,0 +1,94 @@
+# Copies and fills of cells: runs of bytes that move as one, such as an element or a pixel.
+
+from libc.string cimport memcpy, memset
+
+
+cdef enum:
+    BLOCK = 16
+    LIBRARY_BYTES = 512  # from here on a call to the C library pays for itself
+
+
+cdef inline void copy_ends(char* out, const char* x, int64_t size, int part) noexcept nogil:
+    memcpy(out, x, part)
+    memcpy(out + size - part, x + size - part, part)
+
+
+cdef inline void copy_cell(char* out, const char* x, int64_t size) noexcept nogil:
+    """Overlapping moves cover any size without a loop over bytes."""
+    cdef int64_t i = 0
+    if size >= LIBRARY_BYTES:
+        memcpy(out, x, size)
+    elif size > 2 * BLOCK:
+        while i < size - 2 * BLOCK:
+            memcpy(out + i, x + i, 2 * BLOCK)
+            i += 2 * BLOCK
+        memcpy(out + size - 2 * BLOCK, x + size - 2 * BLOCK, 2 * BLOCK)
+    elif size >= BLOCK:
+        copy_ends(out, x, size, BLOCK)
+    elif size >= 8:
+        copy_ends(out, x, size, 8)
+    elif size >= 4:
+        copy_ends(out, x, size, 4)
+    elif size >= 2:
+        copy_ends(out, x, size, 2)
+    else:
+        out[0] = x[0]
+
+
+cdef inline void copy_each(Plane p, int64_t size) noexcept nogil:
+    cdef int64_t row, column
+    for row in range(p.rows):
+        for column in range(p.columns):
+            copy_cell(element(p.out, row, column), element(p.a, row, column), size)
+
+
+cdef void copy_cells(Plane p, int64_t size) noexcept nogil:
+    if p.columns == 1 or (p.out.column == size and p.a.column == size):
+        size *= p.columns
+        p.columns, p.out.column, p.a.column, p.rows = p.rows, p.out.row, p.a.row, 1
+    if size == 1:
+        copy_each(p, 1)
+    elif size == 2:
+        copy_each(p, 2)
+    elif size == 3:
+        copy_each(p, 3)
+    elif size == 4:
+        copy_each(p, 4)
+    elif size == 8:
+        copy_each(p, 8)
+    else:
+        copy_each(p, size)
+
+
+cdef inline void fill_cell(char* out, int64_t size, uint64_t pattern) noexcept nogil:
+    """`pattern` repeats one element, and `size` is a whole number of elements."""
+    cdef int64_t i = 0
+    cdef block repeated = block_repeat(pattern)
+    if size >= LIBRARY_BYTES and pattern == (pattern & 255) * <uint64_t>0x0101010101010101:
+        memset(out, pattern & 255, size)
+    elif size >= BLOCK:
+        while i < size - BLOCK:
+            block_store(out + i, repeated)
+            i += BLOCK
+        block_store(out + size - BLOCK, repeated)
+    elif size >= 8:
+        memcpy(out, &pattern, 8)
+        memcpy(out + size - 8, &pattern, 8)
+    elif size >= 4:
+        memcpy(out, &pattern, 4)
+        memcpy(out + size - 4, &pattern, 4)
+    elif size >= 2:
+        memcpy(out, &pattern, 2)
+        memcpy(out + size - 2, &pattern, 2)
+    else:
+        out[0] = <char>pattern
+
+
+cdef void fill_cells(Plane p, int64_t size, uint64_t pattern) noexcept nogil:
+    cdef int64_t row, column
+    if p.out.column == size:
+        size *= p.columns
+        p.columns = 1
+    for column in range(p.columns):
+        for row in range(p.rows):
+            fill_cell(element(p.out, row, column), size, pattern)

@@ -1,0 +1,177 @@
+# Strided copies. The shuffling bodies all rest on one fact: cutting a run of blocks in two and
+# zipping the halves rotates the bits of each element's index, so repeating it transposes.
+
+
+cdef struct CopyArgs:
+    Walk walk
+    int64_t size
+
+
+cdef inline void zip_rounds(block* v, int count, int rounds, int size) noexcept nogil:
+    cdef block zipped[BLOCK]
+    cdef int i
+    for _ in range(rounds):
+        for i in range(count // 2):
+            zipped[2 * i] = block_zip_low(v[i], v[i + count // 2], size)
+            zipped[2 * i + 1] = block_zip_high(v[i], v[i + count // 2], size)
+        for i in range(count):
+            v[i] = zipped[i]
+
+
+cdef inline void unzip_rounds(block* v, int count, int rounds, int size) noexcept nogil:
+    cdef block parted[BLOCK]
+    cdef int i
+    for _ in range(rounds):
+        for i in range(count // 2):
+            parted[i] = block_even(v[2 * i], v[2 * i + 1], size)
+            parted[i + count // 2] = block_odd(v[2 * i], v[2 * i + 1], size)
+        for i in range(count):
+            v[i] = parted[i]
+
+
+cdef inline int log2_lanes(int size) noexcept nogil:
+    return 4 if size == 1 else 3 if size == 2 else 2 if size == 4 else 1
+
+
+cdef inline int64_t next_tile(int64_t at, int64_t tile, int64_t extent) noexcept nogil:
+    """The next tile's start. The last steps back to overlap, so that there is no ragged edge."""
+    return extent if at + tile == extent else min(at + tile, extent - tile)
+
+
+cdef inline void transpose_sized(Plane p, int size) noexcept nogil:
+    cdef block v[BLOCK]
+    cdef int i, lanes = BLOCK // size
+    cdef int64_t row, column, left = 0, top = 0
+    # Square patches, a cache line a side, let both tensors use every line that they touch.
+    cdef int64_t patch = 4 * lanes
+    if p.columns < lanes or p.rows < lanes:
+        copy_cells(p, size)
+        return
+    while top < p.rows:
+        left = 0
+        while left < p.columns:
+            row = min(top, p.rows - lanes)
+            while row < min(top + patch, p.rows):
+                column = min(left, p.columns - lanes)
+                while column < min(left + patch, p.columns):
+                    for i in range(lanes):
+                        v[i] = block_load(p.a.data + (column + i) * p.a.column + row * size)
+                    zip_rounds(v, lanes, log2_lanes(size), size)
+                    for i in range(lanes):
+                        block_store(p.out.data + (row + i) * p.out.row + column * size, v[i])
+                    column = next_tile(column, lanes, p.columns)
+                row = next_tile(row, lanes, p.rows)
+            left += patch
+        top += patch
+
+
+cdef inline void interleave_sized(Plane p, int channels, int size) noexcept nogil:
+    """Columns are a few input planes, and rows are dense output pixels."""
+    cdef block v[8]
+    cdef int i, pixels = 2 * BLOCK // size
+    cdef int64_t row = 0
+    while row < p.rows:
+        for i in range(2 * channels):
+            v[i] = block_load(p.a.data + i // 2 * p.a.column + row * size + i % 2 * BLOCK)
+        if channels == 3:
+            unzip_rounds(v, 6, log2_lanes(size) + 1, size)
+        else:
+            zip_rounds(v, 2 * channels, channels // 2, size)
+        for i in range(2 * channels):
+            block_store(p.out.data + row * channels * size + i * BLOCK, v[i])
+        row = next_tile(row, pixels, p.rows)
+
+
+cdef inline void deinterleave_sized(Plane p, int channels, int size) noexcept nogil:
+    """Columns are dense input pixels, and rows are a few output planes."""
+    cdef block v[8]
+    cdef int i, pixels = 2 * BLOCK // size
+    cdef int64_t column = 0
+    while column < p.columns:
+        for i in range(2 * channels):
+            v[i] = block_load(p.a.data + column * channels * size + i * BLOCK)
+        zip_rounds(v, 2 * channels, log2_lanes(size) + 1, size)
+        for i in range(2 * channels):
+            block_store(p.out.data + i // 2 * p.out.row + column * size + i % 2 * BLOCK, v[i])
+        column = next_tile(column, pixels, p.columns)
+
+
+cdef inline bint swap_channels(Plane p, int channels, int size) noexcept nogil:
+    """Transposes a plane that is `channels` wide or high, too thin for a square of blocks."""
+    cdef int lanes = BLOCK // size
+    if channels >= lanes or max(p.rows, p.columns) < 2 * lanes:
+        return False
+    if p.columns == channels and p.out.row == channels * size:
+        interleave_sized(p, channels, size)
+    elif p.rows == channels and p.a.column == channels * size:
+        deinterleave_sized(p, channels, size)
+    else:
+        return False
+    return True
+
+
+cdef inline void gather_sized(Plane p, int size) noexcept nogil:
+    cdef int64_t row, column
+    cdef int lanes = BLOCK // size
+    cdef const char* x
+    if p.columns < lanes:
+        copy_cells(p, size)
+        return
+    for row in range(p.rows):
+        column = 0
+        while column < p.columns:
+            x = p.a.data + row * p.a.row + 2 * column * size
+            block_store(
+                p.out.data + row * p.out.row + column * size,
+                block_even_then_odd(block_load(x), block_load(x + BLOCK - size), size),
+            )
+            column = next_tile(column, lanes, p.columns)
+
+
+cdef inline void scatter_sized(Plane p, int size) noexcept nogil:
+    """The gaps may belong to another thread, so each element is a store of its own."""
+    cdef int64_t row, column
+    cdef int i
+    if p.columns < 8:
+        copy_cells(p, size)
+        return
+    for row in range(p.rows):
+        column = 0
+        while column < p.columns:
+            for i in range(8):
+                memcpy(
+                    p.out.data + row * p.out.row + 2 * (column + i) * size,
+                    p.a.data + row * p.a.row + (column + i) * size,
+                    size,
+                )
+            column = next_tile(column, 8, p.columns)
+
+
+cdef inline void copy_sized(Plane p, int size) noexcept nogil:
+    if p.out.column == size and p.a.column == size:
+        copy_cells(p, size)
+    elif p.out.column == size and p.a.row == size:
+        if not (
+            swap_channels(p, 2, size) or swap_channels(p, 3, size) or swap_channels(p, 4, size)
+        ):
+            transpose_sized(p, size)
+    elif p.out.column == size and p.a.column == 2 * size:
+        gather_sized(p, size)
+    elif p.out.column == 2 * size and p.a.column == size:
+        scatter_sized(p, size)
+    else:
+        copy_cells(p, size)
+
+
+cdef void copy_plane(const void* args, Plane p) noexcept nogil:
+    cdef int64_t size = (<const CopyArgs*>args).size
+    if size == 1:
+        copy_sized(p, 1)
+    elif size == 2:
+        copy_sized(p, 2)
+    elif size == 4:
+        copy_sized(p, 4)
+    elif size == 8:
+        copy_sized(p, 8)
+    else:
+        copy_cells(p, size)

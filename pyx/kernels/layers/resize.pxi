@@ -1,0 +1,96 @@
+# Resizing. Columns are channels, rows are the pixels of one output row, and dimension 2 counts
+# those rows. Where each output reads, and with what weights, comes in one table per axis.
+
+
+cdef enum Interpolation:
+    NEAREST
+    LINEAR_FLOAT32
+    LINEAR_UINT8
+    LINEAR_INT8
+
+
+cdef struct Sample:
+    int64_t low  # in bytes
+    int64_t high
+    double weight  # of `high`
+
+
+cdef struct ResizeArgs:
+    Walk walk
+    size_t down  # addresses of Sample tables
+    size_t across
+    int interpolation
+    int64_t size
+
+
+cdef inline floats blend(floats low, floats high, float weight) noexcept nogil:
+    return low * floats_of(1 - weight) + high * floats_of(weight)
+
+
+cdef inline floats weighted(const char* x, float down, float across, int64_t count) noexcept nogil:
+    return to_floats(load_bytes(x, count)) * floats_of(down) * floats_of(across)
+
+
+cdef inline ints blend_codes(const char* x, Sample across, int64_t count) noexcept nogil:
+    cdef int32_t weight = <int32_t>(across.weight * 1024)
+    return (
+        load_codes(x + across.low, 128, count) * ints_of(1024 - weight)
+        + load_codes(x + across.high, 128, count) * ints_of(weight)
+    )
+
+
+cdef inline void interpolate(
+    char* out, const char* x, Sample down, Sample across, int64_t count, int interpolation
+) noexcept nogil:
+    """The 8-bit forms repeat LiteRT's arithmetic: float32 for uint8, ten bits an axis for int8."""
+    cdef const char* top = x + down.low
+    cdef const char* bottom = x + down.high
+    cdef float dy = down.weight, dx = across.weight
+    cdef int32_t weight = <int32_t>(down.weight * 1024)
+    cdef floats y, below
+    cdef ints total
+    if interpolation == LINEAR_FLOAT32:
+        y = blend(load_floats(top + across.low, count), load_floats(top + across.high, count), dx)
+        below = load_floats(bottom + across.low, count)
+        below = blend(below, load_floats(bottom + across.high, count), dx)
+        store_floats(out, blend(y, below, dy), count)
+    elif interpolation == LINEAR_UINT8:
+        y = weighted(top + across.low, 1 - dy, 1 - dx, count)
+        y = y + weighted(bottom + across.low, dy, 1 - dx, count)
+        y = y + weighted(top + across.high, 1 - dy, dx, count)
+        y = y + weighted(bottom + across.high, dy, dx, count)
+        store_bytes(out, truncated(y + floats_of(0.5)), count)
+    else:
+        total = blend_codes(top, across, count) * ints_of(1024 - weight)
+        total = total + blend_codes(bottom, across, count) * ints_of(weight)
+        total = total + ints_of(1 << 19) + ints_less(total, ints_of(128 << 20))
+        store_codes(out, total >> 20, 128, count)
+
+
+cdef inline void resize_pixels(const ResizeArgs* args, Plane p, int interpolation) noexcept nogil:
+    cdef Sample down = (<const Sample*>args.down)[p.index[2]], across
+    cdef int64_t pixel, c, size = args.size
+    cdef char* out
+    for pixel in range(p.rows):
+        across = (<const Sample*>args.across)[p.index[1] + pixel]
+        out, c = element(p.out, pixel, 0), 0
+        if interpolation == NEAREST:
+            copy_cell(out, p.a.data + down.low + across.low, p.columns * size)
+            continue
+        while c < p.columns:
+            interpolate(
+                out + c * size, p.a.data + c * size, down, across, p.columns - c, interpolation
+            )
+            c += LANES
+
+
+cdef void resize_plane(const void* arguments, Plane p) noexcept nogil:
+    cdef const ResizeArgs* args = <const ResizeArgs*>arguments
+    if args.interpolation == NEAREST:
+        resize_pixels(args, p, NEAREST)
+    elif args.interpolation == LINEAR_FLOAT32:
+        resize_pixels(args, p, LINEAR_FLOAT32)
+    elif args.interpolation == LINEAR_UINT8:
+        resize_pixels(args, p, LINEAR_UINT8)
+    else:
+        resize_pixels(args, p, LINEAR_INT8)

@@ -1,0 +1,137 @@
+"""The quantised layers against LiteRT's reference kernels, over many scales and zero points."""
+
+import numpy as np
+import pytest
+
+import armcore as ac
+from armcore.ops.binary import Binary
+from armcore.ops.mean import Mean
+from armcore.ops.quantize import Dequantize, Quantize
+from armcore.ops.resize import Resize
+from armcore.ops.softmax import Softmax
+from armcore.ops.unary import Unary
+from tests.graph.litert_oracle import litert_tensors
+from tests.graph.tflite_writer import Writer
+from tests.support import assert_same_bits
+from tests.support.layers import random_quant, values
+
+TRIALS = 25
+pytestmark = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+
+
+@pytest.fixture
+def check(tmp_path):
+    def against_litert(op, kind, inputs, output_quant, table=None, constants=(), **options):
+        """`inputs` are (array, quantization) pairs."""
+
+        def stored(quant):
+            return quant and (quant.scale, quant.zero_point)
+
+        arrays, file = [x for x, _ in inputs], Writer()
+        actual = op(*arrays)
+        operands = [file.input(x.shape, x.dtype, stored(quant)) for x, quant in inputs]
+        operands += map(file.constant, constants)
+        output = file.tensor((), actual.dtype, stored(output_quant))
+        file.operator(kind, operands, [output], table, **options)
+        (expected,) = litert_tensors(file.save(tmp_path), arrays).values()
+        assert_same_bits(actual, expected, f"{[q for _, q in inputs]} to {output_quant}")
+
+    return against_litert
+
+
+def quant_pairs(rng, dtype):
+    for _ in range(TRIALS):
+        yield random_quant(rng, dtype, 0.005, 0.3), random_quant(rng, dtype, 0.005, 0.3)
+    quant = random_quant(rng, dtype)
+    yield quant, quant
+    yield quant, ac.Quantization(2 * quant.scale, quant.zero_point)
+
+
+@pytest.mark.parametrize("operation", ["add", "sub", "mul", "prelu"])
+def test_every_pair_of_codes(rng, check, dtype, operation):
+    a, b = np.indices((256, 256)).astype(dtype)
+    for a_quant, target in quant_pairs(rng, dtype):
+        b_quant = random_quant(rng, dtype, 0.002, 0.1)
+        op = Binary(operation, a_quant=a_quant, b_quant=b_quant, output_quant=target)
+        table = None if operation == "prelu" else operation.title()
+        check(op, operation.upper(), [(a, a_quant), (b, b_quant)], target, table)
+
+
+@pytest.mark.parametrize(
+    ("kind", "function", "alpha", "beta"),
+    [
+        ("RELU", "clamp", 0, None),
+        ("RELU6", "clamp", 0, 6),
+        ("RELU_N1_TO_1", "clamp", -1, 1),
+        ("LEAKY_RELU", "leaky_relu", 0.17, None),
+        ("LOGISTIC", "sigmoid", None, None),
+        ("TANH", "tanh", None, None),
+        ("HARD_SWISH", "hard_swish", None, None),
+    ],
+)
+def test_activations(rng, check, dtype, kind, function, alpha, beta):
+    x = np.arange(256).astype(dtype)
+    for source, target in quant_pairs(rng, dtype):
+        if kind == "LOGISTIC":
+            target = ac.Quantization(1 / 256, np.iinfo(dtype).min)
+        op = Unary(function, alpha=alpha, beta=beta, input_quant=source, output_quant=target)
+        options = {"table": "LeakyRelu", "Alpha": alpha} if kind == "LEAKY_RELU" else {}
+        check(op, kind, [(x, source)], target, **options)
+
+
+@pytest.mark.parametrize("result", [np.uint8, np.int8])
+def test_requantize(rng, check, dtype, result):
+    for source, _ in quant_pairs(rng, dtype):
+        target = random_quant(rng, result)
+        op = Unary("requantize", input_quant=source, output_quant=target, output_dtype=result)
+        check(op, "QUANTIZE", [(np.arange(256).astype(dtype), source)], target)
+
+
+def test_conversions(rng, check, dtype):
+    for quant, _ in quant_pairs(rng, dtype):
+        ties = (np.arange(-300, 300) * quant.scale / 2).astype(np.float32)
+        check(Quantize(quant, dtype, ties="away"), "QUANTIZE", [(ties, None)], quant)
+        check(Dequantize(quant), "DEQUANTIZE", [(np.arange(256).astype(dtype), quant)], None)
+
+
+def test_concatenation_rescales(rng, check, dtype):
+    """LiteRT refuses int8 inputs whose parameters differ from the output's."""
+    x = np.arange(256).astype(dtype)
+    for source, target in quant_pairs(rng, dtype):
+        source = source if dtype == np.uint8 else target
+        op = Unary("rescale", input_quant=source, output_quant=target)
+        check(op, "CONCATENATION", [(x, source)], target, "Concatenation")
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("axes", [[1, 2], [3]])
+def test_mean(rng, check, dtype, axes, keep):
+    for source, target in quant_pairs(rng, dtype):
+        x = values(rng, (2, *rng.integers(1, 9, 2), 70), dtype)
+        op = Mean(axes, keepdims=keep, input_quant=source, output_quant=target)
+        check(op, "MEAN", [(x, source)], target, "Reducer", [axes], KeepDims=keep)
+
+
+def test_softmax(rng, check, dtype):
+    target = ac.Quantization(1 / 256, np.iinfo(dtype).min)
+    for _ in range(TRIALS):
+        source, beta = random_quant(rng, dtype, 0.001, 50), rng.uniform(0.5, 2)
+        x = values(rng, (300, rng.integers(1, 60)), dtype)
+        op = Softmax(beta=beta, input_quant=source, output_quant=target)
+        check(op, "SOFTMAX", [(x, source)], target, "Softmax", Beta=beta)
+
+
+@pytest.mark.parametrize("coordinates", ["asymmetric", "align_corners", "half_pixel"])
+@pytest.mark.parametrize(
+    ("mode", "kind"), [("linear", "RESIZE_BILINEAR"), ("nearest", "RESIZE_NEAREST_NEIGHBOR")]
+)
+def test_resize(rng, check, dtype, mode, kind, coordinates):
+    options = {
+        "AlignCorners": coordinates == "align_corners",
+        "HalfPixelCenters": coordinates == "half_pixel",
+    }
+    for quant, _ in quant_pairs(rng, dtype):
+        x, size = values(rng, (1, *rng.integers(1, 20, 2), 5), dtype), rng.integers(1, 40, 2)
+        op = Resize(size, mode=mode, coordinates=coordinates, rule="tflite")
+        table = kind.title().replace("_", "")
+        check(op, kind, [(x, quant)], quant, table, [size.tolist()], **options)
