@@ -183,7 +183,7 @@ def _conformed(value: Any, spec: TensorSpec) -> np.ndarray:
     array = as_array(value, f"input {spec.name!r}")
     if array.dtype != spec.dtype:
         raise TypeError(f"input {spec.name!r} is {array.dtype}; expected {spec.dtype}")
-    return np.require(array, spec.dtype, "CAE")
+    return np.asarray(array, order="C")
 
 
 def _read(format: str, data: bytes, folder: Path | None, limits: Limits) -> Source:

@@ -49,7 +49,7 @@ def _fingerprint(node: Node) -> bytes:
     digest = hashlib.sha256(node.kind.encode())
     for name, value in sorted(node.options.items()):
         if isinstance(value, np.ndarray):
-            digest.update(value.ravel("K"))
+            digest.update(value.ravel("K").data)
             value = (value.shape, value.strides, value.dtype.str)
         digest.update(pickle.dumps((name, value)))
     return digest.digest()

@@ -92,6 +92,5 @@ class TFLiteSource:
 
     def _spec(self, index: int) -> TensorSpec:
         tensor = self._file.tensors[index]
-        assert tensor.dtype is not None
         name = self._names[index]
         return TensorSpec(name, tensor.signature, tensor.dtype, tensor.quant, tensor.shape)

@@ -27,7 +27,7 @@ class FileTensor:
     name: str
     shape: tuple[int, ...]
     signature: tuple[int | None, ...]
-    dtype: np.dtype | None
+    dtype: np.dtype
     unsupported: str | None  # What about it we cannot run, should an operator use it.
     data: np.ndarray | None
     scales: np.ndarray
@@ -159,15 +159,13 @@ class _Parser:
             dimension = quantization.QuantizedDimension()
 
         type_name = self._type_names.get(table.Type(), f"type {table.Type()}")
-        dtype = _DTYPES.get(type_name)
+        dtype = _DTYPES.get(type_name, np.dtype(np.void))
         unsupported = None
-        if dtype is None or (type_name == "INT16" and scales.size):
+        if type_name not in _DTYPES or (type_name == "INT16" and scales.size):
             unsupported = f"{type_name} tensors"
         elif table.Sparsity() is not None:
             unsupported = "sparse tensors"
-        data = None
-        if dtype is not None and unsupported is None:
-            data = self._constant(table.Buffer(), name, shape, dtype)
+        data = None if unsupported else self._constant(table.Buffer(), name, shape, dtype)
         dynamic = tuple(None if s < 0 else size for s, size in zip(signature, shape, strict=True))
         return FileTensor(
             name, shape, dynamic, dtype, unsupported, data, scales, zero_points, dimension
