@@ -37,6 +37,7 @@ GCC_KERNEL_FLAGS = [
     "-fno-schedule-insns",
     "-fno-predictive-commoning",
     "-Wno-psabi",
+    "-Wno-unused-function",
 ]
 CLANG_KERNEL_FLAGS = ["-mllvm", "-unroll-threshold=8000", "-mllvm", "-unroll-runtime=false"]
 # Unrolled tiles take minutes to instrument, and touch the same memory as their loops do.

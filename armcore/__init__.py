@@ -1,0 +1,74 @@
+"""Fast CNN kernels on NumPy arrays, built the way Arm Compute Library is."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from armcore import scheduler
+from armcore._cpu import cpu_info
+from armcore._threads import get_num_threads, num_threads, set_num_threads
+from armcore.ops.conv2d import Conv2d, conv2d
+from armcore.ops.depthwise import DepthwiseConv2d, depthwise_conv2d
+from armcore.ops.gemmlowp import gemmlowp
+from armcore.ops.offset_contribution import offset_contribution_output_stage
+from armcore.ops.output_stage import OutputStage
+from armcore.quantization import Quantization
+
+if TYPE_CHECKING:
+    from armcore.graph.limits import Limits
+    from armcore.graph.model import Model, builtin_model, load
+    from armcore.ops.pad import Pad, pad
+    from armcore.ops.quantize import dequantize, quantize
+    from armcore.profiler import profile
+
+__version__ = "0.1.0"
+__all__ = [
+    "Conv2d",
+    "DepthwiseConv2d",
+    "Limits",
+    "Model",
+    "OutputStage",
+    "Pad",
+    "Quantization",
+    "builtin_model",
+    "conv2d",
+    "cpu_info",
+    "depthwise_conv2d",
+    "dequantize",
+    "gemmlowp",
+    "get_num_threads",
+    "load",
+    "num_threads",
+    "offset_contribution_output_stage",
+    "pad",
+    "profile",
+    "quantize",
+    "scheduler",
+    "set_num_threads",
+]
+
+# Imported on first use, so that `import armcore` stays quick.
+_DEFERRED = {
+    "Limits": "graph.limits",
+    "Model": "graph.model",
+    "builtin_model": "graph.model",
+    "load": "graph.model",
+    "Pad": "ops.pad",
+    "pad": "ops.pad",
+    "dequantize": "ops.quantize",
+    "quantize": "ops.quantize",
+    "profile": "profiler",
+}
+_SUBMODULES = ("opencl", "profiler", "reference", "winograd")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"armcore.{name}")
+    if name not in _DEFERRED:
+        raise AttributeError(f"module 'armcore' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"armcore.{_DEFERRED[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_DEFERRED, *_SUBMODULES})

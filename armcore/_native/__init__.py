@@ -1,0 +1,1 @@
+"""Compiled modules: the scheduler, and one folder of kernel families per target."""

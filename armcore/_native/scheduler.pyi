@@ -1,0 +1,48 @@
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Triple = tuple[int, int, int]
+
+has_openmp: bool
+
+class Task:
+    working_size: int
+    is_serial: bool
+    def __init__(
+        self,
+        routine: tuple[int, bytes],
+        triples: Sequence[_Triple],
+        dimension: int,
+        dynamic: bool,
+        threshold: int,
+        mws: int | Callable[[int], int],
+        parallelisable: bool,
+        working_size: int,
+    ) -> None: ...
+    def workloads(self, threads: int) -> list[list[_Triple]]: ...
+    def launch(
+        self,
+        tensors: tuple[NDArray[Any], ...],
+        threads: int,
+        working_space: NDArray[Any] | None = None,
+        timed: bool = False,
+    ) -> Any: ...
+
+class Program:
+    def __init__(self, steps: Sequence[tuple[Task, Sequence[tuple[int, int]]]]) -> None: ...
+    def run(self, buffers: Iterable[NDArray[Any]], threads: int, timed: bool = False) -> Any: ...
+
+def python_routine(
+    function: Callable[[list[_Triple], int, int, int], None],
+) -> tuple[int, bytes]: ...
+def split_dimension(triple: _Triple, index: int, parts: int) -> _Triple: ...
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]: ...
+def address_of(array: NDArray[Any]) -> int: ...
+def runnable_targets() -> list[str]: ...
+def openmp_thread_limit() -> int: ...
+def clock_ns() -> int: ...
+def before_fork() -> None: ...
+def after_fork_in_child() -> None: ...

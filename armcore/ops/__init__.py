@@ -1,0 +1,1 @@
+"""Operators. Internal: the public ones are exported from `armcore`."""

@@ -1,0 +1,276 @@
+"""What every operator shares: coercing arrays, caching configurations, launching, pickling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armcore._kernel import Hints, Kernel, Mws, Plan, empty_kernel
+from armcore._native.scheduler import aligned_empty
+from armcore._recording import Call, recording
+from armcore._tensor import Array, Shape, TensorInfo, as_array, as_integer, view_array
+from armcore._threads import get_num_threads
+
+PICKLE_VERSION = 1
+# Enough for an image pyramid; a stream of new shapes must not grow memory.
+CACHED_CONFIGURATIONS = 32
+
+
+class _Configuration(NamedTuple):
+    kernel: Kernel | None  # None for an empty output.
+    output: TensorInfo  # As the kernel writes it, and likewise the inputs.
+    inputs: tuple[TensorInfo, ...]
+    copied_inputs: tuple[bool, ...]
+    copies_output: bool
+    is_direct: bool
+
+
+def _restore(cls: type[Operator], version: int, args: Any, keywords: Any) -> Operator:
+    """Pickles name this function, so its name and place are fixed."""
+    if version > PICKLE_VERSION:
+        raise ValueError(
+            f"this {cls.__name__} was pickled in format {version}, and this armcore reads "
+            f"formats up to {PICKLE_VERSION}; upgrade armcore"
+        )
+    return cls._unpickle(args, keywords)
+
+
+def _snapshot(value: Any) -> Any:
+    """A copy that the caller's later writes cannot change."""
+    if type(value) in (list, tuple):
+        return type(value)(_snapshot(item) for item in value)
+    if isinstance(value, np.ndarray | memoryview | bytearray) or hasattr(value, "__dlpack__"):
+        return np.array(as_array(value, "an argument"))
+    return value
+
+
+def copy_into(destination: Array, source: Array) -> None:
+    """Copies between layouts on the threaded kernel, where that can address both arrays."""
+    from armcore.ops.copy import Copy  # Copy is itself an Operator.
+
+    if source.ndim <= 6 and _is_plain(destination) and _is_plain(source) and source.size > 1024:
+        Copy()._run((source,), destination)
+    else:
+        destination[...] = source
+
+
+def _is_plain(array: Array) -> bool:
+    return array.flags.aligned and array.dtype.isnative
+
+
+def _overlaps_itself(array: Array) -> bool:
+    """Conservatively: whether some stride is shorter than the span of the smaller ones."""
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span:
+            return array.size > 0
+        span += stride * (size - 1)
+    return False
+
+
+def checked_out(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
+    array = view_array(out, "out")
+    if array.dtype.newbyteorder("=") != dtype:
+        raise TypeError(f"out has dtype {array.dtype}; expected {dtype}")
+    if array.shape != shape:
+        raise ValueError(f"out has shape {array.shape}; expected {shape}")
+    if not array.flags.writeable:
+        raise ValueError("out is read-only; expected a writable array")
+    if not array.flags.c_contiguous and _overlaps_itself(array):
+        raise ValueError(f"out has strides {array.strides}, so its elements overlap each other")
+    return array
+
+
+def _checked_working_space(value: Any, tensors: tuple[Array, ...]) -> Array:
+    space = view_array(value, "working_space")
+    if space.itemsize != 1:
+        raise TypeError(f"working_space has dtype {space.dtype}; expected bytes (uint8)")
+    if not (space.flags.writeable and space.flags.c_contiguous):
+        raise ValueError("working_space must be writable and contiguous")
+    if any(np.may_share_memory(space, tensor) for tensor in tensors):
+        raise ValueError("working_space overlaps an input or the output")
+    return space
+
+
+def launch(
+    name: str, kernel: Kernel, tensors: tuple[Array, ...], working_space: Array | None = None
+) -> None:
+    """Runs a kernel on (output, *inputs), and reports it to the profile if one is open."""
+    calls = recording.get()
+    timing = kernel.launch(tensors, get_num_threads(), working_space, calls is not None)
+    if calls is not None:
+        output, *inputs = map(TensorInfo.of, tensors)
+        calls.append(Call(name, kernel, tuple(inputs), output, timing))
+
+
+def written_to(
+    out: Any,
+    shape: Shape,
+    dtype: np.dtype[Any],
+    inputs: tuple[Array, ...],
+    compute: Callable[[Array], None],
+) -> Array:
+    """Has `compute` fill a contiguous array, which is `out` itself wherever that is safe."""
+    result = aligned_empty(shape, dtype) if out is None else checked_out(out, shape, dtype)
+    if result.size:
+        direct = result.flags.c_contiguous and _is_plain(result)
+        direct = direct and not any(np.may_share_memory(result, x) for x in inputs)
+        written = result if direct else aligned_empty(shape, dtype)
+        compute(written)
+        if not direct:
+            copy_into(result, written)
+    return out if isinstance(out, np.ndarray) else result
+
+
+class Operator:
+    """Subclasses give `_infer` and `_configure`, and `_accepts` where the default is wrong."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    _configurations: dict[Any, _Configuration]
+    # The axes that turn a caller's array into the kernel's layout, if the two differ.
+    _to_kernel_axes: Shape | None = None
+    _default_dtype: np.dtype[Any] = np.dtype(np.float32)
+
+    def __new__(cls, *args: Any, **keywords: Any) -> Any:
+        self = super().__new__(cls)
+        self._arguments = _snapshot(args), {k: _snapshot(v) for k, v in keywords.items()}
+        self._configurations = {}
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (type(self), PICKLE_VERSION, *self._arguments)
+
+    @classmethod
+    def _unpickle(cls, args: Any, keywords: Any) -> Operator:
+        operator: Operator = cls(*args, **keywords)
+        return operator
+
+    def _infer(self, *inputs: Any) -> TensorInfo:
+        """Validates the inputs' TensorInfo, and gives the dense output's."""
+        raise NotImplementedError
+
+    def _configure(self, output: TensorInfo, *inputs: Any) -> Kernel:
+        """The kernel for a non-empty output, given strides that `_accepts`."""
+        raise NotImplementedError
+
+    def _accepts(self, info: TensorInfo) -> bool:
+        """Whether the kernel can use an input or output with these strides in place."""
+        return info.has_dense_rows
+
+    def __call__(
+        self,
+        x: Any,
+        out: Any = None,
+        *,
+        hints: Hints | None = None,
+        mws: Mws | None = None,
+        working_space: Any = None,
+    ) -> Array:
+        """Runs on `x`. `hints`, `mws` and `working_space` override the operator's own."""
+        if type(x) is np.ndarray and out is hints is mws is working_space is None:
+            known = self._configurations.get(((x.shape, x.strides, x.dtype), None))
+            if (
+                known is not None
+                and known.is_direct
+                and x.flags.aligned
+                and recording.get() is None
+            ):
+                kernel: Any = known.kernel
+                result = aligned_empty(known.output.shape, known.output.dtype)
+                kernel.launch((result, x), 1 if kernel.is_serial else get_num_threads())
+                return result
+        return self._run((x,), out, hints, mws, working_space)
+
+    def plan(
+        self,
+        shape: Shape,
+        dtype: Any = None,
+        *,
+        hints: Hints | None = None,
+        mws: Mws | None = None,
+    ) -> Plan:
+        """Validates a call on a contiguous input, and describes it without running anything."""
+        return self._plan((self._input_info(shape, dtype),), hints, mws)
+
+    def _input_info(self, shape: Shape, dtype: Any) -> TensorInfo:
+        sizes = (as_integer(size, "a size in shape", 0) for size in shape)
+        dtype = self._default_dtype if dtype is None else np.dtype(dtype).newbyteorder("=")
+        return self._in_kernel_layout(TensorInfo.dense(sizes, dtype))
+
+    def _plan(self, inputs: tuple[TensorInfo, ...], hints: Hints | None, mws: Mws | None) -> Plan:
+        configuration = self._configuration(inputs, None)
+        kernel = configuration.kernel or empty_kernel()
+        return kernel.rescheduled(hints, mws).plan(self._caller_shape(configuration.output.shape))
+
+    def _in_kernel_layout(self, info: TensorInfo) -> TensorInfo:
+        axes = self._to_kernel_axes
+        return info.transposed(axes) if axes and len(axes) == len(info.shape) else info
+
+    def _caller_shape(self, shape: Shape) -> Shape:
+        axes = self._to_kernel_axes
+        return tuple(shape[axes.index(axis)] for axis in range(len(shape))) if axes else shape
+
+    def _configuration(
+        self, inputs: tuple[TensorInfo, ...], output: TensorInfo | None
+    ) -> _Configuration:
+        key = (*inputs, output)
+        if known := self._configurations.get(key):
+            return known
+        dense = self._infer(*inputs)
+        output = output or dense
+        copies_output = not self._accepts(output)
+        copied = tuple(not self._accepts(info) for info in inputs)
+        inputs = tuple(
+            TensorInfo.dense(info.shape, info.dtype) if copy else info
+            for info, copy in zip(inputs, copied, strict=True)
+        )
+        output = dense if copies_output else output
+        if dense.nbytes >= 2**62:
+            raise MemoryError(f"cannot allocate an output of shape {dense.shape}")
+        kernel = self._configure(output, *inputs) if dense.size else None
+        is_direct = kernel is not None and not any(copied) and self._to_kernel_axes is None
+        if len(self._configurations) >= CACHED_CONFIGURATIONS:
+            self._configurations = {}
+        known = _Configuration(kernel, output, inputs, copied, copies_output, is_direct)
+        self._configurations[key] = known
+        return known
+
+    def _run(
+        self,
+        inputs: tuple[Any, ...],
+        out: Any = None,
+        hints: Hints | None = None,
+        mws: Mws | None = None,
+        working_space: Any = None,
+    ) -> Array:
+        """A call with any number of inputs, in any layout."""
+        axes = self._to_kernel_axes
+        arrays = [as_array(x, "x") for x in inputs]
+        if axes:
+            arrays = [x.transpose(axes) if x.ndim == len(axes) else x for x in arrays]
+        infos = tuple(map(TensorInfo.of, arrays))
+        configuration = self._configuration(infos, None)
+        shape, dtype = self._caller_shape(configuration.output.shape), configuration.output.dtype
+        result = aligned_empty(shape, dtype) if out is None else checked_out(out, shape, dtype)
+        if working_space is not None:
+            working_space = _checked_working_space(working_space, (result, *arrays))
+        destination = result.transpose(axes) if axes else result
+        in_place = out is None or (
+            _is_plain(result) and not any(np.may_share_memory(result, x) for x in arrays)
+        )
+        if in_place and destination.strides != configuration.output.strides:
+            configuration = self._configuration(infos, TensorInfo.of(destination))
+            in_place = not configuration.copies_output
+        if configuration.kernel is not None:
+            kernel = configuration.kernel.rescheduled(hints, mws)
+            for index, copy in enumerate(configuration.copied_inputs):
+                if copy:
+                    source, arrays[index] = arrays[index], aligned_empty(*infos[index][::2])
+                    copy_into(arrays[index], source)
+            written = destination if in_place else aligned_empty(destination.shape, dtype)
+            launch(type(self).__name__, kernel, (written, *arrays), working_space)
+            if not in_place:
+                copy_into(destination, written)
+        return out if isinstance(out, np.ndarray) else result

@@ -1,0 +1,194 @@
+"""Winograd convolution stage by stage, as ACL offers it, on the code that Conv2d runs fused."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armcore._cpu import ISA, LANES, kernels
+from armcore._kernel import Kernel, mws_for, round_up
+from armcore._tensor import (
+    Array,
+    Shape,
+    TensorInfo,
+    address_of,
+    aligned_copy,
+    as_array,
+    as_integer,
+    view_array,
+)
+from armcore.ops.convolution_geometry import Axis, Geometry, as_pair, resolve_axis
+from armcore.ops.convolution_weights import zero_extended
+from armcore.ops.gemm_kernels import Product, gemm_table, pack_panels
+from armcore.ops.operator import launch, written_to
+from armcore.ops.winograd_kernels import WINOGRAD_TABLE
+
+__all__ = ["Winograd"]
+
+_FLOAT32 = np.dtype(np.float32)
+_TRANSFORM_CYCLES_PER_VECTOR = 6
+
+
+def _four_sizes(shape: Any, name: str, least: int) -> Shape:
+    sizes = tuple(as_integer(size, f"a size in {name}", least) for size in shape)
+    if len(sizes) != 4:
+        raise ValueError(f"{name} is {sizes}; expected four sizes")
+    return sizes
+
+
+def _float32(array: Array, name: str, shape: Shape) -> Array:
+    if array.dtype != _FLOAT32:
+        raise TypeError(f"{name} has dtype {array.dtype}; expected float32")
+    if array.shape != shape:
+        raise ValueError(f"{name} has shape {array.shape}; expected {shape}")
+    return array
+
+
+def _read(value: Any, name: str, shape: Shape) -> Array:
+    return np.ascontiguousarray(_float32(as_array(value, name), name, shape))
+
+
+def _laid_out(storage: Any, shape: Shape) -> Array | None:
+    """The start of the caller's storage, as a stack of matrices."""
+    if storage is None:
+        return None
+    array, needed = view_array(storage, "storage"), math.prod(shape)
+    _float32(array, "storage", array.shape)
+    if array.ndim != 1 and not array.flags.c_contiguous:
+        raise ValueError("storage must be one-dimensional or contiguous")
+    if array.size < needed:
+        raise ValueError(f"storage has {array.size} elements; expected at least {needed}")
+    return array.reshape(-1)[:needed].reshape(shape)
+
+
+class Winograd:
+    """The stages of one float32 convolution: NHWC input, (KH, KW, Cin, Cout) weights, stride 1.
+
+    Each stage returns a stack of matrices, one for each point of the transformed tile, in
+    `storage` if that is given. Matrices are padded with zeros as ACL's are, and sizes are in
+    elements.
+    """
+
+    def __init__(
+        self, input_shape: Shape, weights_shape: Shape, *, padding: str = "same", tile: Any = 2
+    ) -> None:
+        self._input_shape = _four_sizes(input_shape, "input_shape", 0)
+        self._weights_shape = _four_sizes(weights_shape, "weights_shape", 1)
+        batches, *sizes, channels = self._input_shape
+        *kernel, depth, outputs = self._weights_shape
+        if depth != channels:
+            raise ValueError(f"weights take {depth} channels; expected the input's {channels}")
+        if padding not in ("same", "valid"):
+            raise ValueError(f"padding must be 'same' or 'valid', got {padding!r}")
+        tile = tuple(n if k > 1 else 1 for n, k in zip(as_pair(tile, "tile"), kernel, strict=True))
+        forms = [form for form in WINOGRAD_TABLE if form == (tile, tuple(kernel))]
+        if not forms:
+            names = ", ".join(form.name for form in WINOGRAD_TABLE)
+            raise ValueError(
+                f"no form has tile {tile} and kernel {tuple(kernel)}; there are {names}"
+            )
+        self._form = forms[0]
+        rows, columns = (
+            resolve_axis(name, size, k, 1, 1, None if padding == "same" else (0, 0))
+            for name, size, k in zip(("rows", "columns"), sizes, kernel, strict=True)
+        )
+        self._geometry = Geometry(batches, rows, columns, channels, outputs)
+        self._tiles = self._form.tiles(self._geometry)
+        per_image, width = self._tiles // max(batches, 1), round_up(outputs, 16)
+        self._weights = self._form.points, channels, width
+        self._inputs = self._form.points, round_up(self._tiles, 4), channels
+        self._products = self._form.points, batches * round_up(per_image, 4), width
+
+    @property
+    def output_shape(self) -> Shape:
+        batches, rows, columns, _, outputs, *_ = self._geometry
+        return batches, rows.out_size, columns.out_size, outputs
+
+    def weight_storage_size(self) -> int:
+        return math.prod(self._weights)
+
+    def input_storage_size(self) -> int:
+        return math.prod(self._inputs)
+
+    def output_storage_size(self) -> int:
+        return math.prod(self._products)
+
+    def transform_weights(self, weights: Any, storage: Any = None) -> Array:
+        """Gives (points, Cin, Cout), computed in float64."""
+        values = zero_extended(_read(weights, "weights", self._weights_shape), 16)
+        transformed = self._form.transform_weights(values)
+        out = _laid_out(storage, self._weights)
+        return written_to(out, self._weights, _FLOAT32, (), lambda m: np.copyto(m, transformed))
+
+    def transform_input(self, x: Any, storage: Any = None) -> Array:
+        """Gives (points, tiles, Cin), with tiles in the order of batch, row and column."""
+        x = _read(x, "x", self._input_shape)
+
+        def compute(matrices: Array) -> None:
+            matrices[:, self._tiles :] = 0
+            self._transform("input", (matrices, x), x, matrices)
+
+        return written_to(_laid_out(storage, self._inputs), self._inputs, _FLOAT32, (x,), compute)
+
+    def multiply(self, inputs: Any, weights: Any, storage: Any = None) -> Array:
+        """Multiplies transformed inputs by transformed weights, giving (points, tiles, Cout)."""
+        inputs = _read(inputs, "inputs", self._inputs)
+        weights = _read(weights, "weights", self._weights)
+        points, depth, width = self._weights
+        floats = (tile for tile in gemm_table() if tile.taps == 1)
+        tile = min(floats, key=lambda tile: tile.cycles(self._tiles, depth, width))
+        panels = pack_panels(weights.reshape(points, depth, -1, LANES), tile.vectors)
+
+        def compute(products: Array) -> None:
+            products[:, self._tiles :] = 0
+            line = Axis(self._tiles, self._tiles, 1, 1, 1, 0, 4 * depth, 4 * width)
+            geometry = Geometry(1, Axis(1, 1, 1, 1, 1, 0), line, depth, width)
+            zeros = np.zeros((points, width), np.float32)
+            strides = inputs.strides[0], products.strides[0]
+            product = Product(
+                geometry,
+                points,
+                *strides,
+                4,
+                4,
+                panels,
+                zeros,
+                address_of(zeros),
+                (-np.inf, np.inf),
+            )
+            launch(
+                "winograd multiply",
+                tile.kernel(product, f"{ISA}_f32_{tile.name}"),
+                (products, inputs),
+            )
+
+        out = _laid_out(storage, self._products)
+        return written_to(out, self._products, _FLOAT32, (inputs,), compute)
+
+    def transform_output(self, products: Any, bias: Any = None, out: Any = None) -> Array:
+        """Gives the convolution's NHWC result."""
+        products, channels = _read(products, "products", self._products), self.output_shape[3:]
+        bias = np.zeros(channels, np.float32) if bias is None else _read(bias, "bias", channels)
+        padded = aligned_copy(zero_extended(bias, LANES))
+
+        def compute(y: Array) -> None:
+            self._transform("output", (y, products), y, products, address_of(padded))
+
+        return written_to(out, self.output_shape, _FLOAT32, (products,), compute)
+
+    def _transform(
+        self, stage: str, tensors: tuple[Array, ...], image: Array, matrices: Array, bias: int = 0
+    ) -> None:
+        geometry = self._geometry.with_strides(TensorInfo.of(image), TensorInfo.of(image))
+        layout = {"offset": 0, "plane": matrices.strides[0], "row": matrices.strides[1]}
+        args = self._form.args(geometry, 4, transformed=layout, products=layout, bias=bias)
+        kernel = Kernel(
+            f"{ISA}_f32_{self._form.name}_{stage}",
+            kernels("winograd").configure(stage, args),
+            [(0, 1, 1), (0, self._tiles, 1)],
+            mws=mws_for(_TRANSFORM_CYCLES_PER_VECTOR * matrices[:, 0].size / LANES),
+            working_size=args["zeros_size"],
+        )
+        launch(f"winograd {stage} transform", kernel, tensors)

@@ -1,0 +1,249 @@
+# Float tiles. A tile reads and writes through tables of pixel pointers, in which a missing input
+# is a pixel of zeros and a surplus output is a pixel of scratch, so borders need no other code.
+
+ctypedef struct Tiles:
+    const char** inputs
+    char** outputs
+    const vf* weights  # For each vector of channels: the bias, then the taps.
+    Py_ssize_t count, input_step, output_step  # Adjacent tiles that the tables serve.
+    Py_ssize_t channels, height, width, stride
+    float low, high
+    int itemsize
+
+
+cdef inline void sum_by_input(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at, int itemsize,
+                              Py_ssize_t lanes, int size, int stride, int rows,
+                              int columns) noexcept nogil:
+    """Loads each input once; all the taps stay in registers."""
+    cdef const char** inputs = t.inputs
+    cdef int y, x, row, span = (columns - 1) * stride + size
+    cdef vf[9] weights
+    cdef vf value
+    for x in range(size * size):
+        weights[x] = in_register(taps[x])
+    for y in range((rows - 1) * stride + size):
+        for x in range(span):
+            value = in_register(load_floats(inputs[y * span + x] + at, itemsize, lanes))
+            for row in range(rows):
+                if 0 <= y - row * stride < size:
+                    feed_row(sums + row * columns, value, weights + (y - row * stride) * size, x,
+                             size, stride, columns)
+
+
+cdef inline void feed_row(vf* sums, vf value, const vf* weights, int x, int size, int stride,
+                          int columns) noexcept nogil:
+    cdef int kx, column
+    for kx in range(size):
+        column = (x - kx) // stride
+        if kx <= x and column * stride == x - kx and column < columns:
+            sums[column] = vf_fma(sums[column], value, weights[kx])
+
+
+cdef inline void sum_by_filter_row(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at,
+                                   int itemsize, Py_ssize_t lanes, int size, int stride, int rows,
+                                   int columns) noexcept nogil:
+    """Keeps one row of taps in registers at a time."""
+    cdef const char** inputs = t.inputs
+    cdef int x, row, span = (columns - 1) * stride + size
+    cdef Py_ssize_t _
+    cdef vf[7] weights
+    cdef vf value
+    for _ in range(t.height):
+        for x in range(size):
+            weights[x] = in_register(taps[x])
+        for row in range(rows):
+            for x in range(span):
+                value = load_floats(inputs[row * stride * span + x] + at, itemsize, lanes)
+                feed_row(sums + row * columns, in_register(value), weights, x, size, stride,
+                         columns)
+        taps += size
+        inputs += span
+
+
+cdef inline void sum_any_filter(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at,
+                                int itemsize, Py_ssize_t lanes, int columns) noexcept nogil:
+    cdef const char** inputs = t.inputs
+    cdef Py_ssize_t _, kx, stride = t.stride
+    cdef int column
+    for _ in range(t.height):
+        for kx in range(t.width):
+            for column in range(columns):
+                sums[column] = vf_fma(
+                    sums[column], load_floats(inputs[column * stride + kx] + at, itemsize, lanes),
+                    taps[kx])
+        taps += t.width
+        inputs += (columns - 1) * stride + t.width
+
+
+cdef inline void float_vector(const Tiles* t, const vf* weights, Py_ssize_t input_at,
+                              Py_ssize_t output_at, int itemsize, Py_ssize_t lanes, int size,
+                              int stride, int rows, int columns) noexcept nogil:
+    cdef vf[16] sums
+    cdef int i
+    for i in range(rows * columns):
+        sums[i] = weights[0]
+    if size == 0:
+        sum_any_filter(sums, t, weights + 1, input_at, itemsize, lanes, columns)
+    elif size == 3 and REGISTERS == 32:
+        sum_by_input(sums, t, weights + 1, input_at, itemsize, lanes, size, stride, rows, columns)
+    else:
+        sum_by_filter_row(sums, t, weights + 1, input_at, itemsize, lanes, size, stride, rows,
+                          columns)
+    cdef vf low = vf_set(t.low), high = vf_set(t.high)
+    cdef char** outputs = t.outputs
+    for i in range(rows * columns):
+        store_floats(outputs[i] + output_at, vf_clamp(sums[i], low, high), itemsize, lanes)
+
+
+cdef inline void float_tiles_of(const Tiles* t, int itemsize, int size, int stride, int rows,
+                                int columns) noexcept nogil:
+    cdef Py_ssize_t tile, vector, at, whole = t.channels // LANES, rest = t.channels % LANES
+    cdef Py_ssize_t packed = 1 + t.height * t.width
+    for tile in range(t.count):
+        for vector in range(whole):
+            at = vector * LANES * itemsize
+            float_vector(t, t.weights + vector * packed, tile * t.input_step + at,
+                         tile * t.output_step + at, itemsize, LANES, size, stride, rows, columns)
+        if rest:
+            at = whole * LANES * itemsize
+            float_vector(t, t.weights + whole * packed, tile * t.input_step + at,
+                         tile * t.output_step + at, itemsize, rest, size, stride, rows, columns)
+
+
+cdef inline void float_tiles(const Tiles* t, int size, int stride, int rows,
+                             int columns) noexcept nogil:
+    if t.itemsize == 4:
+        float_tiles_of(t, 4, size, stride, rows, columns)
+    else:
+        float_tiles_of(t, 2, size, stride, rows, columns)
+
+
+cdef inline void point_at_tile(Tiles* t, const View* view, Range y_in, Range x_in, Py_ssize_t y,
+                               Py_ssize_t x, char* zeros, char* discard, int size, int stride,
+                               int rows, int columns) noexcept nogil:
+    cdef Py_ssize_t row, column, source
+    cdef Py_ssize_t height = (rows - 1) * stride + size if size else t.height
+    cdef Py_ssize_t width = (columns - 1) * stride + size if size else (
+        (columns - 1) * t.stride + t.width)
+    cdef Py_ssize_t top = y * view.rows.stride - view.rows.pad
+    cdef Py_ssize_t left = x * view.columns.stride - view.columns.pad
+    cdef Py_ssize_t row_stride = view.rows.input_stride, column_stride = view.columns.input_stride
+    cdef const char* first = view.input + view.channels.start * t.itemsize
+    cdef const char** inputs = t.inputs
+    cdef const char* line
+    cdef size_t present
+    for row in range(height):
+        line = first + (top + row) * row_stride
+        present = max(0, x_in.end) if 0 <= top + row < y_in.end else 0
+        for column in range(width):
+            source = left + column
+            if size == 0 and view.columns.stride > t.width:  # The tables omit skipped columns.
+                source += column // t.width * (view.columns.stride - t.width)
+            inputs[row * width + column] = (
+                line + source * column_stride if <size_t>source < present else zeros)
+    cdef char** outputs = t.outputs
+    cdef char* corner = view.output + view.channels.start * t.itemsize
+    row_stride, column_stride = view.rows.output_stride, view.columns.output_stride
+    for row in range(rows):
+        present = view.x.end - x if y + row < view.y.end else 0
+        for column in range(columns):
+            outputs[row * columns + column] = (
+                corner + (y + row) * row_stride + (x + column) * column_stride
+                if <size_t>column < present else discard)
+
+
+cdef inline void filter_floats(const Args* args, const View* view, char* space, int size,
+                               int stride, int rows, int columns) noexcept nogil:
+    cdef Range y_in = inputs_of(&view.rows, view.y), x_in = inputs_of(&view.columns, view.x)
+    cdef Py_ssize_t y = view.y.start, x, top, left, step = columns * view.columns.stride
+    cdef Py_ssize_t reach = step - view.columns.stride + view.columns.kernel
+    cdef bint whole_rows
+    cdef char* discard = space + args.padding_size
+    cdef Tiles t
+    t.outputs = <char**>(discard + round_up(args.geometry.out_channels, LANES) * 4)
+    t.inputs = <const char**>(t.outputs + rows * columns)
+    t.height, t.width = view.rows.kernel, view.columns.kernel
+    t.stride = min(view.columns.stride, t.width)
+    t.weights = <const vf*>args.weights + view.channels.start // LANES * (1 + t.height * t.width)
+    t.input_step = step * view.columns.input_stride
+    t.output_step = columns * view.columns.output_stride
+    t.channels = view.channels.end - view.channels.start
+    t.low, t.high, t.itemsize = args.low, args.high, args.itemsize
+    while y < view.y.end:
+        top = y * view.rows.stride - view.rows.pad
+        whole_rows = top >= 0 and top + (rows - 1) * stride + t.height <= y_in.end
+        x = view.x.start
+        while x < view.x.end:
+            left = x * view.columns.stride - view.columns.pad
+            t.count = 1
+            if whole_rows and left >= 0 and left + step + reach <= x_in.end:
+                t.count += (x_in.end - reach - left) // step
+            point_at_tile(&t, view, y_in, x_in, y, x, space, discard, size, stride, rows, columns)
+            float_tiles(<const Tiles*>opaque(<const char*>&t), size, stride, rows, columns)
+            x += t.count * columns
+        y += rows
+
+
+cdef void float_3x3_s1_4x4(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 1, 4, 4)
+
+
+cdef void float_3x3_s1_2x7(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 1, 2, 7)
+
+
+cdef void float_3x3_s2_2x4(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 2, 2, 4)
+
+
+cdef void float_5x5_s1_2x7(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 5, 1, 2, 7)
+
+
+cdef void float_3x3_s1_2x4(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 1, 2, 4)
+
+
+cdef void float_3x3_s2_1x7(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 2, 1, 7)
+
+
+cdef void float_5x5_s1_2x4(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 5, 1, 2, 4)
+
+
+cdef void float_5x5_s2_1x7(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 5, 2, 1, 7)
+
+
+cdef void float_7x7_s1_1x7(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 7, 1, 1, 7)
+
+
+cdef void float_native(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 0, 0, 1, 7)
+
+
+cdef void float_3x3_s1_1x7(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 1, 1, 7)
+
+
+cdef void float_3x3_s2_1x4(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 2, 1, 4)
+
+
+cdef offer_float_tiles():
+    if REGISTERS == 32:
+        offer((1, 3, 1, 4, 4), float_3x3_s1_4x4)
+        offer((1, 3, 1, 2, 7), float_3x3_s1_2x7)
+        offer((1, 3, 2, 2, 4), float_3x3_s2_2x4)
+        offer((1, 5, 1, 2, 7), float_5x5_s1_2x7)
+    offer((1, 3, 1, 2, 4), float_3x3_s1_2x4)
+    offer((1, 3, 2, 1, 7), float_3x3_s2_1x7)
+    offer((1, 5, 1, 2, 4), float_5x5_s1_2x4)
+    offer((1, 5, 2, 1, 7), float_5x5_s2_1x7)
+    offer((1, 7, 1, 1, 7), float_7x7_s1_1x7)
+    offer((1, 0, 0, 1, 7), float_native)
+    if REGISTERS == 16:
+        offer((1, 3, 1, 1, 7), float_3x3_s1_1x7)
+        offer((1, 3, 2, 1, 4), float_3x3_s2_1x4)

@@ -1,0 +1,205 @@
+# Finds each output pixel's row of activations: in place through pointers where the micro-kernel
+# can read the input as it is, and otherwise converted into working space, a block at a time.
+
+cdef enum:
+    COPY
+    FROM_HALF
+    FLIP
+    FLIP_AND_WIDEN
+
+
+cdef inline int growth(int conversion) noexcept nogil:
+    return 2 if conversion == FROM_HALF or conversion == FLIP_AND_WIDEN else 1
+
+
+cdef inline void convert_vector(char* target, vb value, vb flip, int conversion) noexcept nogil:
+    if conversion == COPY:
+        vb_store(target, value)
+    elif conversion == FLIP:
+        vb_store(target, vb_xor(value, flip))
+    elif conversion == FLIP_AND_WIDEN:
+        vi_store(target, vi_widen(vb_xor(value, flip), 0))
+        vi_store(target + VECTOR_BYTES, vi_widen(vb_xor(value, flip), 1))
+    else:
+        vf_store(target, vf_load_half(&value))
+        vf_store(target + VECTOR_BYTES, vf_load_half(<char*>&value + VECTOR_BYTES // 2))
+
+
+cdef inline char* convert(char* target, const char* source, Py_ssize_t size, const char* limit,
+                          vb flip, int conversion) noexcept nogil:
+    """May read up to `limit`, and write two vectors past the end, which it returns."""
+    cdef Py_ssize_t done = 0
+    while done + VECTOR_BYTES < size:
+        convert_vector(target + done * growth(conversion), vb_load(source + done), flip, conversion)
+        done += VECTOR_BYTES
+    convert_vector(target + done * growth(conversion),
+                   vb_load(source + done) if source + done + VECTOR_BYTES <= limit
+                   else vb_load_n(source + done, size - done), flip, conversion)
+    return target + size * growth(conversion)
+
+
+cdef inline char* fill_padding(char* target, Py_ssize_t size, vb padding, vb flip,
+                               int conversion) noexcept nogil:
+    cdef Py_ssize_t done = 0
+    while done < size:
+        convert_vector(target + done * growth(conversion), padding, flip, conversion)
+        done += VECTOR_BYTES
+    return target + size * growth(conversion)
+
+
+cdef inline char* stage_taps(char* target, const Args* args, const char* line, Py_ssize_t left,
+                             int conversion) noexcept nogil:
+    """One filter row's inputs, from column `left` of `line`, which is NULL for a padding row."""
+    cdef const Axis* axis = &args.geometry.columns
+    cdef Py_ssize_t kx = 0, run, column, size = args.tap_size
+    cdef vb flip = vb_set(args.flip), padding = vb_set(args.zero_point)
+    cdef const char* source
+    if line == NULL:
+        return fill_padding(target, size * axis.kernel, padding, flip, conversion)
+    while kx < axis.kernel:
+        column, run = left + kx * axis.dilation, 1
+        if 0 <= column < axis.size:
+            if args.taps_adjoin:
+                run = min(axis.kernel - kx, axis.size - column)
+            source = line + column * axis.input_stride
+            target = convert(target, source, run * size, source + run * size, flip, conversion)
+        else:
+            target = fill_padding(target, size, padding, flip, conversion)
+        kx += run
+    return target
+
+
+# Adjacent output pixels of one row, of which those in `inner` meet no padding to either side.
+ctypedef struct Run:
+    const char* image
+    Py_ssize_t top, left, count
+    Range inner
+
+
+cdef inline const char* line_of(const Args* args, const Run* run, Py_ssize_t ky) noexcept nogil:
+    cdef const Axis* axis = &args.geometry.rows
+    cdef Py_ssize_t row = run.top + ky * axis.dilation
+    return run.image + row * axis.input_stride if 0 <= row < axis.size else NULL
+
+
+cdef inline void stage_run_as(char* patches, const Args* args, const Run* run,
+                              int conversion) noexcept nogil:
+    cdef const Axis* axis = &args.geometry.columns
+    cdef Py_ssize_t ky, i, pitch = args.patch_size, size = args.tap_size * axis.kernel
+    cdef Py_ssize_t step = axis.stride * axis.input_stride
+    cdef vb flip = vb_set(args.flip)
+    cdef const char* line
+    cdef const char* source
+    cdef const char* limit
+    for ky in range(args.geometry.rows.kernel):
+        line = line_of(args, run, ky)
+        source = line + run.left * axis.input_stride
+        limit = line + max(0, (axis.size - 1) * axis.input_stride) + args.tap_size
+        if args.is_flat:
+            convert(patches, source, size * run.count, NULL, flip, conversion)
+            return
+        i = 0
+        while i < run.count:
+            if line != NULL and args.taps_adjoin and run.inner.start <= i < run.inner.end:
+                for i in range(i, run.inner.end):
+                    convert(patches + i * pitch, source + i * step, size, limit, flip, conversion)
+                i = run.inner.end
+            else:
+                stage_taps(patches + i * pitch, args, line, run.left + i * axis.stride, conversion)
+                i += 1
+        patches += size * growth(conversion)
+
+
+cdef void stage_run(const char** inputs, char* patches, const Args* args,
+                    const Run* run) noexcept nogil:
+    if args.conversion == FLIP:
+        stage_run_as(patches, args, run, FLIP)
+    elif args.conversion == FLIP_AND_WIDEN:
+        stage_run_as(patches, args, run, FLIP_AND_WIDEN)
+    else:
+        stage_run_as(patches, args, run, FROM_HALF)
+    fill_pointers(inputs, patches, args.patch_size, run.count)
+
+
+cdef inline void fill_pointers(const char** table, const char* first, Py_ssize_t step,
+                               Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        table[i] = first
+        first += step
+
+
+cdef void point_at_run(const char** inputs, char* patches, const char* zeros, const Args* args,
+                       const Run* run) noexcept nogil:
+    """A segment is one tap, or a whole filter row, which is copied if it meets the padding."""
+    cdef const Axis* axis = &args.geometry.columns
+    cdef Py_ssize_t ky, kx, i, left, per_row = args.segments // args.geometry.rows.kernel
+    cdef const char* line
+    for ky in range(args.geometry.rows.kernel):
+        line = line_of(args, run, ky)
+        for kx in range(per_row):
+            left = run.left + kx * axis.dilation
+            if line == NULL:
+                fill_pointers(inputs, zeros, 0, run.count)
+            else:
+                fill_pointers(inputs, line + left * axis.input_stride,
+                              axis.stride * axis.input_stride, run.count)
+                i = 0 if run.inner.start else run.inner.end
+                while i < run.count:
+                    if per_row < axis.kernel:
+                        inputs[i] = patches + i * args.patch_size + 4 * ky * args.depth
+                        stage_taps(<char*>inputs[i], args, line, left + i * axis.stride, COPY)
+                    elif not 0 <= left + i * axis.stride < axis.size:
+                        inputs[i] = zeros
+                    i = run.inner.end if i + 1 == run.inner.start else i + 1
+            inputs += args.block_rows
+
+
+cdef void gather(Block* block, char* patches, const char* zeros, const Args* args,
+                 const char* input, char* output, Py_ssize_t pixel) noexcept nogil:
+    """Fills the block's tables for its rows, which are the output pixels from `pixel` on."""
+    cdef const Geometry* shape = &args.geometry
+    cdef const Axis* axis = &shape.columns
+    cdef Py_ssize_t x = pixel % axis.out_size, y = pixel // axis.out_size % shape.rows.out_size
+    cdef Py_ssize_t batch = pixel // axis.out_size // shape.rows.out_size, done = 0
+    cdef Run run
+    while done < block.rows:
+        run.image = input + batch * shape.input_batch_stride
+        run.top, run.left = y * shape.rows.stride - shape.rows.pad, x * axis.stride - axis.pad
+        run.count = min(block.rows - done, axis.out_size - x)
+        run.inner.start = max(0, min(args.inner_start - x, run.count))
+        run.inner.end = max(run.inner.start, min(args.inner_end - x, run.count))
+        if args.conversion == COPY:
+            point_at_run(block.inputs + done, patches + done * args.patch_size, zeros, args, &run)
+        else:
+            stage_run(block.inputs + done, patches + done * args.patch_size, args, &run)
+        fill_pointers(<const char**>block.outputs + done,
+                      output + batch * shape.output_batch_stride + y * shape.rows.output_stride
+                      + x * axis.output_stride, axis.output_stride, run.count)
+        done += run.count
+        x, y = 0, y + 1
+        if y == shape.rows.out_size:
+            y, batch = 0, batch + 1
+
+
+cdef inline vi sum_of_units(vi total, vi units, int form) noexcept nogil:
+    if form == QUADS:
+        return vi_dot_quad(total, units, vi_set(0x01010101))
+    return vi_dot_pair(total, units, vi_set(0x00010001))
+
+
+cdef void sum_rows(int* terms, const Block* block, const Args* args) noexcept nogil:
+    """Each row's sum, times what the weights' zero point contributes for it."""
+    cdef Py_ssize_t row, vector, whole = args.depth - args.depth % LANES
+    cdef Py_ssize_t size = (args.tap_size * args.geometry.rows.kernel * args.geometry.columns.kernel
+                            * growth(args.conversion))
+    cdef const char* units
+    cdef vi total
+    for row in range(block.rows):
+        units = block.inputs[row]
+        if size % 4:
+            memset(<char*>units + size, 0, 4)
+        total = sum_of_units(vi_set(0), vi_load_n(units + 4 * whole, args.depth - whole), args.form)
+        for vector in range(whole // LANES):
+            total = sum_of_units(total, vi_load(units + vector * VECTOR_BYTES), args.form)
+        terms[row] = vi_sum(total) * args.row_sum_factor

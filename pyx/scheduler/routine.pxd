@@ -1,0 +1,37 @@
+"""What a kernel gives the scheduler: a function, and the arguments it was configured with.
+
+The function computes the part of tensors[0] that `window` covers, from tensors[1:]. The window
+is never empty, may be any valid sub-window, and may overhang the tensor by less than a step.
+The result must not depend on the split. Working space is aligned to a cache line and holds junk.
+"""
+
+cdef extern from "routine.h" nogil:
+    enum:
+        MAX_DIMENSIONS
+        MAX_TENSORS
+        CACHE_LINE
+
+    ctypedef struct Dimension:
+        Py_ssize_t start, end, step
+
+    ctypedef struct Window:
+        Dimension dims[6]
+
+    ctypedef struct ThreadInfo:
+        int thread_id, num_threads
+        char* working_space
+
+    ctypedef void (*Run)(const void* args, const Window* window, char** tensors,
+                         const ThreadInfo* thread) noexcept nogil
+
+
+cdef inline tuple routine(Run run, const void* args, size_t size):
+    return <size_t>run, (<const char*>args)[:size]
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
+    return (count + unit - 1) // unit
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t count, Py_ssize_t unit) noexcept nogil:
+    return ceil_div(count, unit) * unit

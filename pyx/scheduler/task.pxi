@@ -1,0 +1,107 @@
+# A routine with its window and policy, ready to launch.
+
+cdef void call_python(const void* args, const Window* window, char** tensors,
+                      const ThreadInfo* thread) noexcept with gil:
+    (<object>(<void**>args)[0])(triples_of(window, MAX_DIMENSIONS), thread.thread_id,
+                                thread.num_threads, <size_t>thread.working_space)
+
+
+def python_routine(function):
+    """Calls function(triples, thread_id, num_threads, address), which must not raise."""
+    cdef void* pointer = <void*>function
+    return routine(<Run>call_python, &pointer, sizeof(pointer))
+
+
+cdef class Task:
+    cdef Run run
+    cdef bytes args
+    cdef Schedule schedule
+    cdef int rank
+    cdef object get_mws
+    cdef readonly object working_size
+    cdef readonly bint is_serial
+
+    def __init__(self, routine, triples, int dimension, bint dynamic, Py_ssize_t threshold, mws,
+                 bint parallelisable, working_size):
+        cdef int d
+        self.run = <Run><size_t>routine[0]
+        self.args = routine[1]
+        self.rank = len(triples)
+        for d in range(MAX_DIMENSIONS):
+            start, end, step = triples[d] if d < self.rank else (0, 1, 1)
+            self.schedule.window.dims[d] = Dimension(start, end, step)
+        self.schedule.dimension = dimension
+        self.schedule.dynamic = dynamic
+        self.schedule.threshold = threshold
+        self.schedule.parallelisable = parallelisable
+        self.get_mws = mws if callable(mws) else None
+        self.schedule.mws = 1 if callable(mws) else mws
+        # One spare line lets each thread align its slice of any byte array.
+        lines = -(-working_size // CACHE_LINE)
+        self.working_size = (lines + 1) * CACHE_LINE if lines else 0
+        self.is_serial = plan_split(&self.schedule, 2).count <= 1
+
+    cdef Split split(self, Py_ssize_t threads) except *:
+        cdef Split split = plan_split(&self.schedule, threads)
+        if self.get_mws is not None and self.schedule.dimension != ALL_DIMENSIONS:
+            iterations = num_iterations(&self.schedule.window.dims[self.schedule.dimension])
+            while split.count > 1 and iterations // self.get_mws(split.count) < split.count:
+                split.count -= 1
+        return split
+
+    cdef Launch prepare(self, int threads) except *:
+        cdef Launch launch
+        if self.working_size >= 2 ** 62:
+            raise MemoryError(f"cannot allocate {self.working_size} bytes of working space")
+        launch.run = self.run
+        launch.args = <const char*>self.args
+        launch.schedule = &self.schedule
+        launch.split = self.split(threads)
+        launch.working_size = self.working_size
+        launch.spans = NULL
+        return launch
+
+    def workloads(self, Py_ssize_t threads):
+        """The triples of each sub-window, in workload order."""
+        cdef Split split = self.split(threads)
+        cdef Window window
+        rank = max(self.rank, 2 if split.inner_parts < split.count
+                   and self.schedule.dimension == ALL_DIMENSIONS else 0)
+        result = []
+        for index in range(split.count):
+            window = workload(&self.schedule, split, index)
+            result.append(triples_of(&window, rank))
+        return result
+
+    def launch(self, tuple tensors, int threads, cnp.ndarray working_space=None, bint timed=False):
+        """Runs on (output, *inputs). If timed, returns rows of (thread, start, end) in ns: the
+        whole launch as thread -1, then each workload."""
+        cdef Launch launch = self.prepare(threads)
+        cdef Block* block = NULL
+        cdef char* space = NULL
+        cdef cnp.ndarray spans = None
+        cdef Caller caller
+        cdef int index
+        for index in range(min(len(tensors), <Py_ssize_t>MAX_TENSORS)):
+            launch.tensors[index] = cnp.PyArray_BYTES(<cnp.ndarray?>tensors[index])
+        if timed:
+            spans = np.empty((1 + launch.split.count, 3), np.int64)
+            launch.spans = <Span*>cnp.PyArray_BYTES(spans)
+        if launch.working_size:
+            used = min(<Py_ssize_t>threads, launch.split.count)
+            needed = self.working_size * used
+            if working_space is None:
+                block = borrow_block(needed)
+                space = block.data
+            elif working_space.nbytes < needed:
+                raise ValueError(f"working_space has {working_space.nbytes} bytes; expected at "
+                                 f"least {needed} ({self.working_size} for each of {used} threads)")
+            else:
+                space = cnp.PyArray_BYTES(working_space)
+        with nogil:
+            # A Python function may wait for another caller, so it must not hold the team.
+            caller = arrive(threads, space, launch.run != <Run>call_python)
+            execute(&launch, &caller)
+            leave(&caller)
+        return_block(block)
+        return spans

@@ -1,0 +1,147 @@
+/* Vector types and inline operations, with the same names on every target. simd.pxd says what
+ * each means. A target's header defines what needs its instructions; the rest follows here. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define OP static inline __attribute__((always_inline, unused))
+#define OUT_OF_LINE static __attribute__((noinline, unused))
+
+#if defined(ARMCORE_AVX512)
+#define VECTOR_BYTES 64
+#elif defined(ARMCORE_AVX2)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+#define LANES (VECTOR_BYTES / 4)
+
+typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vi __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vu __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t vb __attribute__((vector_size(VECTOR_BYTES)));
+typedef struct { vi v[4]; } vi4;
+
+#define DEFINE_MEMORY_OPS(T)                                             \
+    OP T T##_load(const void *p) { T v; memcpy(&v, p, sizeof v); return v; } \
+    OP void T##_store(void *p, T v) { memcpy(p, &v, sizeof v); }
+DEFINE_MEMORY_OPS(vf)
+DEFINE_MEMORY_OPS(vi)
+DEFINE_MEMORY_OPS(vb)
+
+OP vf vf_set(float x) { return x - (vf){0}; }
+OP vi vi_set(int32_t x) { return x + (vi){0}; }
+OP vb vb_set(uint8_t x) { return x + (vb){0}; }
+OP vf vf_from_bits(vi v) { return (vf)v; }
+OP vi vi_from_bits(vf v) { return (vi)v; }
+OP vb vb_from_lanes(vi v) { return (vb)v; }
+OP vi vi_from_bytes(vb v) { return (vi)v; }
+OP vf vf_add(vf a, vf b) { return a + b; }
+OP vf vf_sub(vf a, vf b) { return a - b; }
+OP vf vf_mul(vf a, vf b) { return a * b; }
+OP vf vf_div(vf a, vf b) { return a / b; }
+OP vf vf_from_int(vi v) { return __builtin_convertvector(v, vf); }
+OP vi vi_add(vi a, vi b) { return (vi)((vu)a + (vu)b); }
+OP vi vi_sub(vi a, vi b) { return (vi)((vu)a - (vu)b); }
+OP vi vi_mul(vi a, vi b) { return (vi)((vu)a * (vu)b); }
+OP vi vi_and(vi a, vi b) { return a & b; }
+OP vi vi_shift_left(vi v, vi counts) { return (vi)((vu)v << (vu)counts); }
+OP vi vi_shift_right(vi v, vi counts) { return v >> counts; }
+OP vi vi_select(vi mask, vi yes, vi no) { return (mask & yes) | (~mask & no); }
+OP vb vb_xor(vb a, vb b) { return a ^ b; }
+OP vi vi_broadcast(const void *p) { int32_t x; memcpy(&x, p, 4); return vi_set(x); }
+OP vf vf_broadcast(const void *p) { float x; memcpy(&x, p, 4); return vf_set(x); }
+OP void prefetch(const void *p) { __builtin_prefetch(p, 0, 3); }
+OP void prefetch_far(const void *p) { __builtin_prefetch(p, 0, 2); }
+
+/* Hides where a pointer came from, so that loads through it are not hoisted and then spilled. */
+OP const char *opaque(const char *p) { __asm__ volatile("" : "+r"(p)); return p; }
+
+/* Up to a vector of bytes, as two overlapping moves: a call of memcpy would spill every vector. */
+OP void copy_short(void *to, const void *from, ptrdiff_t n) {
+    char *d = to;
+    const char *s = from;
+#define COPY_ENDS(size) memcpy(d, s, size), memcpy(d + n - size, s + n - size, size)
+    if (VECTOR_BYTES > 32 && n >= 32) COPY_ENDS(32);
+    else if (VECTOR_BYTES > 16 && n >= 16) COPY_ENDS(16);
+    else if (n >= 8) COPY_ENDS(8);
+    else if (n >= 4) COPY_ENDS(4);
+    else if (n >= 2) COPY_ENDS(2);
+    else if (n) *d = *s;
+#undef COPY_ENDS
+}
+
+/* Up to 16 bytes, put together in registers: reloading short stores as a vector would stall. */
+typedef uint64_t two_words __attribute__((vector_size(16)));
+OP uint64_t load_word_part(const uint8_t *p, ptrdiff_t n) {
+    if (n >= 4) {
+        uint32_t low, high;
+        memcpy(&low, p, 4), memcpy(&high, p + n - 4, 4);
+        return low | (uint64_t)high << 8 * (n - 4);
+    }
+    return n ? p[0] | p[n / 2] << 8 * (n / 2) | p[n - 1] << 8 * (n - 1) : 0;
+}
+OUT_OF_LINE two_words load_16_part(const void *from, ptrdiff_t n) {
+    const uint8_t *p = from;
+    uint64_t low, high;
+    if (n <= 8) return (two_words){load_word_part(p, n), 0};
+    memcpy(&low, p, 8), memcpy(&high, p + n - 8, 8);
+    return (two_words){low, high >> 8 * (16 - n)};
+}
+
+#if defined(ARMCORE_AVX512)
+#include "avx512.h"
+#elif defined(ARMCORE_AVX2)
+#include "avx2.h"
+#elif defined(ARMCORE_NEON) || defined(ARMCORE_NEON_DOT)
+#include "neon.h"
+#else
+#include "portable.h"
+#endif
+
+#if !HAS_MASKS
+OP void vb_store_n(void *p, vb v, ptrdiff_t n) { copy_short(p, &v, n); }
+OP void vf_store_n(void *p, vf v, ptrdiff_t n) { copy_short(p, &v, 4 * n); }
+OP void vb_store_quarter_n(void *p, vb v, int quarter, ptrdiff_t n) {
+    copy_short(p, (char *)&v + quarter * LANES, n);
+}
+OP vf vf_load_half_n(const void *p, ptrdiff_t n) {
+    two_words bits = load_16_part(p, 2 * n);
+    return vf_load_half(&bits);
+}
+OP void vf_store_half_n(void *p, vf v, ptrdiff_t n) {
+    uint16_t bits[LANES];
+    vf_store_half(bits, v);
+    copy_short(p, bits, 2 * n);
+}
+#endif
+
+#if DEPTH_PER_LOAD == 1
+OP vf vf_fma_lane(vf acc, vf w, vf a, int lane) { return vf_fma(acc, w, a); }
+OP vi vi_dot_pair_lane(vi acc, vi a, vi w, int lane) { return vi_dot_pair(acc, a, w); }
+#endif
+#if !HAS_QUAD_DOT
+/* Never reached: it only lets one kernel source compile everywhere. */
+OP vi vi_dot_quad(vi acc, vi a, vi w) { __builtin_trap(); }
+#endif
+#if DEPTH_PER_LOAD == 1 || !HAS_QUAD_DOT
+OP vi vi_dot_quad_lane(vi acc, vi a, vi w, int lane) { return vi_dot_quad(acc, a, w); }
+#endif
+
+OP void copy_lanes(void *to, const void *from, ptrdiff_t n) {
+#if HAS_MASKS
+    _mm_mask_storeu_epi8(to, lanes_mask(n), _mm_loadu_si128(from));
+#else
+    if (n == LANES) memcpy(to, from, LANES);
+    else copy_short(to, from, n & (LANES - 1));
+#endif
+}
+OP vi vi_load_n(const void *p, ptrdiff_t n) { return (vi)vf_load_n(p, n); }
+OP void vi_store_n(void *p, vi v, ptrdiff_t n) { vf_store_n(p, (vf)v, n); }
+OP vf vf_clamp(vf v, vf low, vf high) { return vf_min(high, vf_max(low, v)); }
+OP int32_t vi_sum(vi v) {
+    uint32_t sum = 0;
+    for (int lane = 0; lane < LANES; lane++) sum += (uint32_t)v[lane];
+    return (int32_t)sum;
+}

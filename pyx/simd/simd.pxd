@@ -1,0 +1,110 @@
+"""The vector operations that kernels are written in.
+
+vf holds LANES floats, vi LANES int32 values and vb VECTOR_BYTES unsigned bytes. No pointer needs
+alignment. A `_n` form touches only the first n lanes, 0 <= n <= all, and loads zeros above them.
+Integer arithmetic wraps. Kernel modules force every `cdef inline` function to be inlined, so a
+loop whose bound is a constant argument unrolls.
+"""
+
+from libc.stdint cimport int32_t, uint8_t
+
+cdef extern from "simd.h" nogil:
+    const char* TARGET_NAME
+    enum:
+        LANES
+        VECTOR_BYTES
+        REGISTERS
+        HAS_MASKS  # Partial loads and stores cost no more than whole ones.
+        DEPTH_PER_LOAD  # Above 1, multiplying by a lane beats broadcasting from memory.
+        HAS_QUAD_DOT
+        QUAD_INPUT_IS_SIGNED
+        PAIRS_ARE_INTERLEAVED  # Otherwise a vector holds all first elements, then all second.
+
+    ctypedef struct vf:
+        pass
+    ctypedef struct vi:
+        pass
+    ctypedef struct vb:
+        pass
+    ctypedef struct vi4:
+        vi v[4]
+
+    void prefetch(const void* p)
+    void prefetch_far(const void* p)
+    const char* opaque(const char* p)
+    void copy_short(void* to, const void* source, Py_ssize_t n)  # n <= VECTOR_BYTES
+    void copy_lanes(void* to, const void* source, Py_ssize_t n)  # n of LANES readable bytes
+    vf in_register(vf v)  # Keeps a loaded value from being loaded again for each use.
+
+    vf vf_set(float x)
+    vf vf_broadcast(const void* p)
+    vf vf_load(const void* p)
+    vf vf_load_n(const void* p, Py_ssize_t n)
+    vf vf_load_half(const void* p)
+    vf vf_load_half_n(const void* p, Py_ssize_t n)
+    void vf_store(void* p, vf v)
+    void vf_store_n(void* p, vf v, Py_ssize_t n)
+    void vf_store_half(void* p, vf v)
+    void vf_store_half_n(void* p, vf v, Py_ssize_t n)
+    vf vf_add(vf a, vf b)
+    vf vf_sub(vf a, vf b)
+    vf vf_mul(vf a, vf b)
+    vf vf_div(vf a, vf b)
+    vf vf_sqrt(vf v)
+    vf vf_fma(vf acc, vf a, vf b)
+    vf vf_fma_lane(vf acc, vf w, vf a, int lane)
+    vf vf_max(vf bound, vf v)  # In these three, a NaN in v survives.
+    vf vf_min(vf bound, vf v)
+    vf vf_clamp(vf v, vf low, vf high)
+    vf vf_from_int(vi v)
+    vf vf_from_bits(vi v)
+
+    vi vi_set(int32_t x)
+    vi vi_broadcast(const void* p)
+    vi vi_load(const void* p)
+    vi vi_load_n(const void* p, Py_ssize_t n)
+    vi vi_load_u8(const void* p)  # LANES bytes, widened.
+    vi vi_load_s8(const void* p)
+    void vi_store(void* p, vi v)
+    void vi_store_n(void* p, vi v, Py_ssize_t n)
+    vi vi_from_bits(vf v)
+    vi vi_from_bytes(vb v)
+    vi vi_round(vf v)  # Ties to even; v must be in range, or below it.
+    vi vi_add(vi a, vi b)
+    vi vi_sub(vi a, vi b)
+    vi vi_mul(vi a, vi b)
+    vi vi_and(vi a, vi b)
+    vi vi_max(vi a, vi b)
+    vi vi_min(vi a, vi b)
+    vi vi_select(vi mask, vi yes, vi no)
+    vi vi_shift_left(vi v, vi counts)  # Counts are 0 to 31.
+    vi vi_shift_right(vi v, vi counts)
+    vi vi_add_if_negative(vi v, vi amount, vi test)
+    vi vi_mul_high(vi a, vi b)  # floor(a * b / 2^32); in these two, b is not -2^31.
+    vi vi_mul_q31(vi a, vi b)  # floor((a * b + 2^30) / 2^31)
+    int32_t vi_sum(vi v)
+
+    # A quad is four bytes in a lane; a pair is two int16 values. Weights are signed.
+    vi vi_dot_quad(vi acc, vi a, vi w)
+    vi vi_dot_quad_lane(vi acc, vi a, vi w, int lane)
+    vi vi_dot_pair(vi acc, vi a, vi w)
+    vi vi_dot_pair_broadcast(vi acc, vi a, vi w)  # a is one pair, from vi_broadcast.
+    vi vi_dot_pair_lane(vi acc, vi a, vi w, int lane)
+    vi4 vi_interleave_quads(vb a, vb b, vb c, vb d)
+    vi4 vi_interleave_pairs(vb a, vb b)
+    vi vi_widen(vb v, int half)  # One half of the bytes, as int16 values.
+
+    vb vb_set(uint8_t x)
+    vb vb_load(const void* p)
+    vb vb_load_n(const void* p, Py_ssize_t n)
+    void vb_store(void* p, vb v)
+    void vb_store_n(void* p, vb v, Py_ssize_t n)
+    void vb_store_quarter(void* p, vb v, int quarter)  # LANES bytes.
+    void vb_store_quarter_n(void* p, vb v, int quarter, Py_ssize_t n)
+    vb vb_from_lanes(vi v)
+    vb vb_xor(vb a, vb b)
+    vb vb_max(vb a, vb b)
+    vb vb_min(vb a, vb b)
+    vb vb_narrow(vi a, vi b, vi c, vi d)  # Saturates to int8, in order.
+    vb vb_clamp_signed(vb v, vb low, vb high)
+    vb vb_lookup(const void* table, vb indices)  # In a table of 16 bytes.
