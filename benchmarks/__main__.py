@@ -65,10 +65,9 @@ def race_suite(
             with suppress(UnavailableError, FailedError):  # each of its entries says why
                 versions[library] = workers.call(library, "version", library)
         counts = options.threads or default_threads(suite)
+        burst = suite.turn * options.burst / 1e3
         try:
-            heats = race_case(
-                workers, case, entrants, counts, rounds=options.rounds, burst=options.burst / 1e3
-            )
+            heats = race_case(workers, case, entrants, counts, rounds=options.rounds, burst=burst)
         except (UnavailableError, FailedError) as error:
             print(f"{case.label} is left out: {error}", file=sys.stderr)
             correct &= isinstance(error, UnavailableError)

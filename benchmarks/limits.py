@@ -1,11 +1,11 @@
 """The least time that this machine's measured arithmetic and memory speeds allow a layer."""
 
-from functools import cache
+from functools import cache, partial
 
 from armcore.profiler.peaks import copy_gbps, fma_gflops, int8_factor
 from benchmarks.cases import Case, Layer
 
-_fma_gflops = cache(fma_gflops)
+_fma_gflops = cache(partial(fma_gflops, repeats=50))
 _copy_gbps = cache(copy_gbps)
 
 

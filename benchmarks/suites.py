@@ -32,6 +32,7 @@ class Suite:
     entrants: tuple[Entrant, ...]
     targets: tuple[Target, ...]
     sweep: bool = False  # runs from 1 thread to every core, where the others run at 1 and 2
+    turn: int = 1  # in bursts: slow cases and small differences need longer
     every_kernel: bool = False  # each kernel that is not the default joins as an entrant
 
     def entrants_for(self, case: Case) -> tuple[Entrant, ...]:
@@ -119,6 +120,7 @@ SUITES = (
             Target("fastest peer", mean=1.3, each=1.0),
             Target("fastest peer, ResNet-18", each=1.7, cases=(RESNET.label,)),
         ),
+        turn=4,
     ),
     Suite(
         "bit-exact",
@@ -129,6 +131,7 @@ SUITES = (
             Target("XNNPACK (inexact)", each=1.0, rivals=(XNNPACK.name,)),
             Target("LiteRT reference", rivals=("LiteRT reference",)),
         ),
+        turn=4,
     ),
     _against_peers("depthwise-f32", "Depthwise, float32", layers.DEPTHWISE, mean=1.3),
     Suite(
@@ -208,6 +211,7 @@ SUITES = (
         (MOBILENET, VISUAL_WAKE_WORDS, layers.DEPTHWISE[2], layers.THREE_BY_THREE[0]),
         (ours("4 callers", allocate=True, callers=4), ALLOCATING),
         (Target("one caller", each=0.9, ours="armcore 4 callers", rivals=(ARMCORE.name,)),),
+        turn=4,
     ),
     Suite(
         "profiler",
@@ -215,6 +219,7 @@ SUITES = (
         (MOBILENET,),
         (ours("profiled", profiled=True), ARMCORE),
         (Target("profiling off", each=1 / 1.03, ours="armcore profiled", rivals=(ARMCORE.name,)),),
+        turn=16,
     ),
     _sweep(
         "sweep-networks",
