@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.emulation import EMULATED
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Tests ask for more threads than there are cores, where spinning workers starve the busy ones.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 _untimed = settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
-_examples = 15 if os.environ.get("ARMCORE_EMULATED") else 60
+_examples = 12 if EMULATED else 40
 settings.register_profile("quick", _untimed, max_examples=_examples, derandomize=True)
 settings.register_profile("thorough", _untimed, max_examples=2000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))

@@ -99,7 +99,7 @@ def test_quantised_layers(make, types, changes, error, words):
 
 
 def test_a_per_channel_zero_point_must_be_zero(make):
-    with pytest.raises(ValueError, match="zero.point"):
+    with pytest.raises(ValueError, match=r"zero.point"):
         make("s8").operator(weight_quant=Q([1.0] * 8, 3))
 
 
@@ -143,7 +143,7 @@ def test_groups_that_do_not_fit(rng, groups):
 @pytest.mark.parametrize("padding", [2**30, 2**62, 2**64])
 def test_padding_that_no_memory_could_hold(make, padding):
     layer = make()
-    with pytest.raises((ValueError, MemoryError), match="padding|allocate"):
+    with pytest.raises((ValueError, MemoryError), match=r"padding|allocate"):
         layer.operator(padding=padding)(layer.x)
 
 

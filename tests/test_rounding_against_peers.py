@@ -37,8 +37,8 @@ def litert_layers(rng, kind, types, rounding):
 
 
 def check_against(layer, expected):
-    assert_same_bits(layer.expected, expected, f"the reference on {layer}")
-    layer.check(expected, sides=["end"])
+    assert_same_bits(layer.expected, expected, ("the reference", layer))
+    layer.check(expected)
 
 
 @pytest.mark.parametrize("types", ["u8", "s8", "s8_per_channel"])

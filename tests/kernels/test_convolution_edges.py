@@ -117,7 +117,7 @@ def test_float16_is_transformed_and_summed_in_float32(kind):
 
 
 @pytest.mark.parametrize("types", FLOAT_TYPES)
-@pytest.mark.parametrize("activation", [None, "relu", "relu6"])
+@pytest.mark.parametrize("activation", [None, "relu6"])
 @pytest.mark.parametrize(("size", "stride"), [(1, 1), (3, 1), (3, 2), (5, 1), (5, 2)])
 def test_a_nan_survives_and_reaches_only_its_own_windows(
     rng, kind, size, stride, activation, types

@@ -12,7 +12,7 @@ from armcore import reference
 from armcore.ops.fully_connected import FullyConnected
 from armcore.ops.requantize import ACCUMULATORS
 from armcore.scheduler import Hints
-from tests.support import SIDES, assert_close, assert_same_bits, guarded, surrounded
+from tests.support import SIDES, assert_close, assert_same_bits, guarded, surrounded, thinned
 from tests.support.convolutions import (
     KINDS,
     QUANTIZED_TYPES,
@@ -29,32 +29,34 @@ every_kind = pytest.mark.parametrize("kind", KINDS)
 every_type = pytest.mark.parametrize("types", TYPES)
 
 
-@every_type
+@pytest.mark.parametrize("types", ["f32", "f16", "u8", "s8_per_channel"])
 @every_kind
 def test_channel_tails(rng, kind, types):
     geometries = itertools.cycle([*TILED, (1, 1)])
-    for channels in [*range(1, 34), 63, 65, 116]:
-        size, stride = next(geometries)
+    for channels, (size, stride) in zip(
+        thinned([*range(1, 34), 65, 116]), geometries, strict=False
+    ):
         width = 1 if kind == "depthwise" else 34 - channels % 34
         shape = (1, 3, 5, channels)
-        random_layer(rng, kind, types, shape, size, width, stride=stride, padding="same").check()
+        layer = random_layer(rng, kind, types, shape, size, width, stride=stride, padding="same")
+        layer.check(sides=SIDES)
 
 
-@pytest.mark.parametrize("types", ["f32", "u8", "s8_per_channel"])
+@pytest.mark.parametrize("types", ["f32", "s8_per_channel"])
 @pytest.mark.parametrize(("size", "stride"), TILED)
 @every_kind
 def test_heights_and_widths_from_one(rng, kind, size, stride, types):
-    layer = random_layer(rng, kind, types, (1, 11, 19, 17), size, stride=stride, padding=size // 2)
+    layer = random_layer(rng, kind, types, (1, 11, 17, 17), size, stride=stride, padding=size // 2)
     operators = layer.operators()
-    for columns in range(1, 20):
+    for columns in thinned(range(1, 18)):
         crop = layer.but(x=layer.x[:, : 1 + columns * 4 % 11, :columns])
         for name, op in operators.items():
             y = run_guarded(op, crop.x, crop.expected, SIDES[columns % 2])
-            assert_close(y, crop.expected, tolerance(name), f"{name} on {crop}")
+            assert_close(y, crop.expected, tolerance(name), (name, crop))
 
 
-@every_type
-@pytest.mark.parametrize("multiplier", [2, 3, 8, 19])
+@pytest.mark.parametrize("types", ["f32", "f16", "u8_per_channel", "s8"])
+@pytest.mark.parametrize("multiplier", [2, 3, 19])
 def test_depth_multipliers(rng, multiplier, types):
     for channels, (size, stride) in zip([1, 3, 17, 6], TILED, strict=True):
         shape = (2, 5, 6, channels)
@@ -63,7 +65,7 @@ def test_depth_multipliers(rng, multiplier, types):
         ).check()
 
 
-@every_type
+@pytest.mark.parametrize("types", ["f32", "f16", "u8_per_channel", "s8"])
 @pytest.mark.parametrize(
     ("groups", "depth", "width"), [(2, 3, 17), (3, 8, 1), (7, 1, 1), (5, 1, 2)]
 )

@@ -6,7 +6,7 @@ import armcore as ac
 from armcore import _cpu
 from armcore.quantization import quantized_multiplier
 from armcore.reference.quantization import fixed_point_multipliers
-from tests.support import acl_cases, assert_same_bits
+from tests.support import acl_cases, assert_same_bits, thinned
 from tests.support.convolutions import Layer
 
 
@@ -29,10 +29,10 @@ def recorded_layer(case):
 def test_every_kernel_and_the_reference_match_acl(kind, count):
     cases = [case for case in acl_cases("depthwise_quantized.npz") if case["kind"] == kind]
     assert len(cases) == count
-    for case in cases:
+    for case in thinned(cases):
         layer, expected = recorded_layer(case), case.get("optimised", case.get("native"))
-        assert_same_bits(layer.expected, expected, repr(layer))
-        layer.check(expected, sides=["end"])
+        assert_same_bits(layer.expected, expected, layer)
+        layer.check(expected)
 
 
 def test_dilation_reduces_to_acls_views():

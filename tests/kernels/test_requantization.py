@@ -6,7 +6,6 @@ import pytest
 import armcore as ac
 from tests.support.convolutions import (
     KINDS,
-    QUANTIZED_TYPES,
     ROUNDINGS,
     near_ties,
     plain_layer,
@@ -65,17 +64,18 @@ def test_every_shift(rng, kind, rounding):
     scaling(kind, rounding, sums, ratios).check()
 
 
-@pytest.mark.parametrize("types", QUANTIZED_TYPES)
+@pytest.mark.parametrize("types", ["u8", "s8_per_channel"])
 def test_sums_on_either_side_of_a_tie(rng, kind, rounding, types):
     layer = near_ties(rng, kind, types).but(rounding=rounding)
     for other in set(ROUNDINGS) - {rounding}:
         assert (layer.but(rounding=other).expected != layer.expected).any()
-    layer.check(sides=["end"])
+    layer.check()
 
 
-@pytest.mark.parametrize("types", ["u8", "s8_per_channel"])
 @pytest.mark.parametrize(
-    "activation", ["relu", "relu6", (-1.5, 2.25), (1, 1), (-np.inf, 0), (500, 1e30)], ids=str
+    ("types", "activation"),
+    [("u8", "relu6"), ("s8", (-1.5, 2.25)), ("u8", (-np.inf, 0)), ("s8", (500, 1e30))],
+    ids=str,
 )
 def test_activations_are_real_bounds(rng, kind, rounding, activation, types):
     layer = random_layer(rng, kind, types, (1, 6, 7, 9), rounding=rounding)

@@ -10,6 +10,7 @@ from tests.support.arrays import (
     poisoned,
     surrounded,
 )
+from tests.support.emulation import thinned
 from tests.support.processes import run_python
 from tests.support.recordings import acl_cases
 
@@ -24,4 +25,5 @@ __all__ = [
     "poisoned",
     "run_python",
     "surrounded",
+    "thinned",
 ]

@@ -83,7 +83,7 @@ def awkward_layouts(array):
 def assert_same_bits(actual, expected, message=""):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), message
     if actual.tobytes() != expected.tobytes():
-        np.testing.assert_array_equal(actual, expected, err_msg=message)
+        np.testing.assert_array_equal(actual, expected, err_msg=str(message))
         raise AssertionError(f"equal values with different bits {message}")
 
 
@@ -96,4 +96,4 @@ def assert_close(actual, expected, tolerance=2e-6, message=""):
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     absolute = tolerance * np.abs(expected[np.isfinite(expected)]).max(initial=0) + least
     if not np.allclose(actual, expected, relative, absolute, equal_nan=True):
-        np.testing.assert_allclose(actual, expected, relative, absolute, err_msg=message)
+        np.testing.assert_allclose(actual, expected, relative, absolute, err_msg=str(message))

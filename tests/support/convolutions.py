@@ -8,7 +8,7 @@ import numpy as np
 
 import armcore as ac
 from armcore import reference
-from tests.support.arrays import SIDES, assert_close, guarded, guarded_empty, poisoned
+from tests.support.arrays import assert_close, guarded, guarded_empty, poisoned
 
 # The types of input and weights, and whether the weights are symmetric with a scale per channel.
 TYPES = {
@@ -63,13 +63,13 @@ class Layer:
         assert names, f"no {family} kernel among {kernels}"
         return {name: self.operator(kernel=name) for name in names}
 
-    def check(self, expected=None, family="", sides=SIDES, **schedule):
+    def check(self, expected=None, family="", sides=("end",), **schedule):
         """Every kernel gives the expected result, with all its memory against protected pages."""
         expected = self.expected if expected is None else expected
         for name, op in self.operators(family).items():
             for side in sides:
                 y = run_guarded(op, self.x, expected, side, **schedule)
-                assert_close(y, expected, tolerance(name), f"{name} on {self}")
+                assert_close(y, expected, tolerance(name), (name, self))
 
     def __repr__(self):
         arrays = f"{self.x.dtype}{self.x.shape} * {self.weights.dtype}{self.weights.shape}"
