@@ -151,7 +151,9 @@ class Builder(ViewBuilder):
 
     def resize(self, x: Tensor, size: Pair | None, mode: str, **options: Any) -> Tensor:
         """NHWC. `options` are the operator's."""
-        return self._apply("resize", [x], x.quant, size=size, mode=mode, **options)
+        y = self._apply("resize", [x], x.quant, size=size, mode=mode, **options)
+        self.reserve((sum(y.shape[1:3]), 8), np.float64)  # Tables of where each sample lies.
+        return y
 
     def pad(
         self, x: Tensor, pads: Sequence[Pair], mode: str = "constant", value: float | None = None

@@ -15,6 +15,10 @@ Factor = tuple[int, int]
 Axis = tuple[Factor, ...]
 
 
+def inverse(permutation: Sequence[int]) -> list[int]:
+    return [permutation.index(axis) for axis in range(len(permutation))]
+
+
 def _merged(factors: Iterable[Factor]) -> Axis:
     merged: list[Factor] = []
     for size, stride in factors:

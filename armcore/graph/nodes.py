@@ -54,6 +54,10 @@ class Tensor:
             return self.base
         return self
 
+    def viewed(self, layout: Layout) -> Tensor:
+        """Another view of the same base."""
+        return Tensor(layout.shape, self.dtype, self.quant, view=(self.base, layout))
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

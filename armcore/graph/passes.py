@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from armcore.graph.layout import inverse
 from armcore.graph.nodes import Node, Tensor, needed_nodes
 
 CONVOLUTIONS = ("conv2d", "depthwise")
@@ -48,20 +49,31 @@ def _gather_chains(nodes: list[Node], outputs: Sequence[Tensor]) -> list[Node]:
 
 
 def _fold_padding(nodes: list[Node]) -> Iterator[Node]:
-    """Lets convolutions read the input of a pad that only adds a border of zeros."""
     pads = {node.output: node for node in nodes if node.kind == "pad"}
     for node in nodes:
-        while node.kind in CONVOLUTIONS and (pad := pads.get(node.inputs[0])):
-            quant = node.options.get("input_quant")
-            batch, rows, columns, channels = pad.options["pad_width"]
-            if pad.options.get("constant_values") != (quant.zero_point if quant else 0):
+        while node.kind in CONVOLUTIONS and (pad := pads.get(node.inputs[0].base)):
+            if (folded := _absorb_pad(node, pad)) is None:
                 break
-            if any(batch + channels):
-                break
-            total = np.add(node.options["padding"], (rows, columns)).tolist()
-            options = {**node.options, "padding": tuple(map(tuple, total))}
-            node = replace(node, inputs=pad.inputs, options=options)
+            node = folded
         yield node
+
+
+def _absorb_pad(node: Node, pad: Node) -> Node | None:
+    """A convolution of the pad's input, if the pad only adds a border of zeros.
+
+    The two may have a transpose between them, as they do on an NCHW input.
+    """
+    x, source, quant = node.inputs[0], pad.inputs[0], node.options.get("input_quant")
+    axes = inverse(x.layout.memory_order(x.base.shape))
+    if x.base.ndim != x.ndim or x.base.layout.transposed(axes) != x.layout:
+        return None
+    batch, rows, columns, channels = (pad.options["pad_width"][axis] for axis in axes)
+    zero = quant.zero_point if quant else 0
+    if any(batch + channels) or pad.options.get("constant_values") != zero:
+        return None
+    padding = tuple(map(tuple, np.add(node.options["padding"], (rows, columns)).tolist()))
+    source = source.viewed(source.layout.transposed(axes)).plain
+    return replace(node, inputs=(source,), options={**node.options, "padding": padding})
 
 
 def _fold_into_producers(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from armcore.graph.layout import Layout
+from armcore.graph.layout import Layout, inverse
 from armcore.graph.limits import Limits
 from armcore.graph.nodes import Node, Tensor, layer_errors
 from armcore.quantization import Quantization
@@ -79,7 +79,7 @@ class ViewBuilder:
             raise ValueError(f"{axes} is not a permutation of the axes of shape {x.shape}")
         if x.data is not None:
             return self.constant(x.data.transpose(axes), x.quant)
-        return self._view(x, x.layout.transposed(axes))
+        return x.viewed(x.layout.transposed(axes))
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         sizes = [int(size) for size in shape]
@@ -93,8 +93,8 @@ class ViewBuilder:
             return self.constant(x.data.reshape(sizes), x.quant)
         layout = x.layout.reshaped(sizes)
         if layout is None:
-            return self._view(self._copy(x), Layout.dense(sizes))
-        return self._view(x, layout)
+            return self._copy(x).viewed(Layout.dense(sizes))
+        return x.viewed(layout)
 
     def broadcast(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         result = self.tensor(shape, x.dtype, x.quant)
@@ -105,7 +105,7 @@ class ViewBuilder:
         if not result.size:
             return result
         x = self._with_rank(x, result.ndim)
-        return self._view(x, x.layout.broadcast(result.shape))
+        return x.viewed(x.layout.broadcast(result.shape))
 
     def index(self, x: Tensor, key: Sequence[int | slice]) -> Tensor:
         """NumPy's basic indexing, without ellipses and new axes."""
@@ -131,7 +131,7 @@ class ViewBuilder:
                 x = self._from_order(self._copy(self.transpose(x, order)), order)
             layout = x.layout.sliced(axis, indices)
             assert layout is not None
-            x = self._view(x, layout)
+            x = x.viewed(layout)
         return self.reshape(x, shape)
 
     def gather(self, x: Tensor, indices: np.ndarray, axis: int) -> Tensor:
@@ -210,12 +210,9 @@ class ViewBuilder:
     def _copy(self, x: Tensor) -> Tensor:
         return self._add("copy", [x], self.tensor(x.shape, x.dtype, x.quant))
 
-    def _view(self, x: Tensor, layout: Layout) -> Tensor:
-        return Tensor(layout.shape, x.dtype, x.quant, view=(x.base, layout))
-
     def _with_rank(self, x: Tensor, rank: int) -> Tensor:
         return self.reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
     def _from_order(self, x: Tensor, order: Sequence[int]) -> Tensor:
         """Undoes `transpose(..., order)`."""
-        return self.transpose(x, [order.index(axis) for axis in range(len(order))])
+        return self.transpose(x, inverse(order))

@@ -50,6 +50,18 @@ def residual_from_a_view(b, x):
 CASES = {  # The network, and the layers that remain.
     "padding": (lambda b, x: conv(b, b.pad(b.pad(x, BORDER), BORDER)), 1),
     "padding before depthwise": (lambda b, x: conv(b, b.pad(x, BORDER), groups=6), 1),
+    "padding before a transpose": (
+        lambda b, x: conv(b, b.transpose(b.pad(x, BORDER), (0, 2, 1, 3))),
+        1,
+    ),
+    "padding that becomes channels": (
+        lambda b, x: conv(b, b.transpose(b.pad(x, BORDER), (0, 3, 2, 1))),
+        3,
+    ),
+    "padding before a crop": (
+        lambda b, x: conv(b, b.index(b.pad(x, BORDER), [slice(1, None)] * 2)),
+        2,
+    ),
     "padding with ones": (lambda b, x: conv(b, b.pad(x, BORDER, value=1.0)), 2),
     "reflection": (lambda b, x: conv(b, b.pad(x, BORDER, "reflect")), 2),
     "channel padding": (lambda b, x: conv(b, b.pad(x, [(0, 0), (0, 0), (0, 0), (0, 2)])), 2),

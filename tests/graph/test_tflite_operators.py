@@ -44,7 +44,8 @@ class Case(Writer):
         """Weights and a bias, for an input made by `x`."""
         channels = shape[axis]
         if self.dtype.kind == "f":
-            return self.constant(self.values(shape)), self.constant(self.values(channels))
+            weights = self.values(shape) / 20  # So that few sums lie beyond an activation.
+            return self.constant(weights), self.constant(self.values(channels))
         scale = np.float32(0.002)
         if self.dtype == np.int8 and per_channel:
             scale = self.rng.uniform(0.001, 0.003, channels).astype(np.float32)

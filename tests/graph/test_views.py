@@ -1,5 +1,7 @@
 """Views and concatenations give NumPy's results, and copy only where they must."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -75,7 +77,7 @@ def nchw_conv(b, x, channels):
 
 
 def copies(model):
-    return sum("copy" in layer.kernel for layer in model.plan().layers)
+    return sum(bool(re.search("copy|transpose", layer.kernel)) for layer in model.plan().layers)
 
 
 @pytest.mark.parametrize("batch", [1, 3])

@@ -19,6 +19,8 @@ from armcore.quantization import Quantization
 IDENTIFIER = b"TFL3"
 ABSENT = -1  # The index of an optional input that is left out.
 
+# Real models average under three, so a file with more counts as having more nodes.
+_TENSORS_PER_NODE = 8
 _DTYPES = {np.dtype(code).name.upper(): np.dtype(np.dtype(code).str) for code in "?bBhHiIqQefd"}
 
 
@@ -107,10 +109,14 @@ class _Parser:
         graph = self._model.Subgraphs(0)
         count = graph.TensorsLength()
         self._limits.check_nodes(graph.OperatorsLength())
-        self._limits.check_nodes(count // 8)  # No operator of a real model brings more tensors.
+        self._limits.check_nodes(count // _TENSORS_PER_NODE)
+        operators = [
+            self._operator(graph.Operators(i), count) for i in range(graph.OperatorsLength())
+        ]
+        self._limits.check_nodes(sum(len(op.inputs) for op in operators) // _TENSORS_PER_NODE)
         return File(
             [self._tensor(graph.Tensors(i)) for i in range(count)],
-            [self._operator(graph.Operators(i), count) for i in range(graph.OperatorsLength())],
+            operators,
             self._indices(graph.InputsAsNumpy, count),
             self._indices(graph.OutputsAsNumpy, count),
         )
