@@ -33,6 +33,7 @@ GCC_KERNEL_FLAGS = [
     "-fno-tree-loop-distribute-patterns",
     "-fno-unswitch-loops",
     "-fno-split-loops",
+    "-fno-tree-loop-ivcanon",
     "-fno-ipa-cp-clone",
     "-fno-schedule-insns",
     "-fno-predictive-commoning",

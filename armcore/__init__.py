@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from armcore.graph.model import Model, builtin_model, load
     from armcore.ops.pad import Pad, pad
     from armcore.ops.quantize import dequantize, quantize
-    from armcore.profiler import profile
+    from armcore.profiler import Profile, profile
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,6 +28,7 @@ __all__ = [
     "Model",
     "OutputStage",
     "Pad",
+    "Profile",
     "Quantization",
     "builtin_model",
     "conv2d",
@@ -56,6 +57,7 @@ _DEFERRED = {
     "pad": "ops.pad",
     "dequantize": "ops.quantize",
     "quantize": "ops.quantize",
+    "Profile": "profiler",
     "profile": "profiler",
 }
 _SUBMODULES = ("opencl", "profiler", "reference", "winograd")

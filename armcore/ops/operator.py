@@ -60,6 +60,15 @@ def _is_plain(array: Array) -> bool:
     return array.flags.aligned and array.dtype.isnative
 
 
+def _is_ready_to_write(out: Any, expected: TensorInfo, x: Array) -> bool:
+    return (
+        type(out) is np.ndarray
+        and (out.shape, out.strides, out.dtype) == expected
+        and out.flags.behaved
+        and not np.may_share_memory(out, x)
+    )
+
+
 def _overlaps_itself(array: Array) -> bool:
     """Conservatively: whether some stride is shorter than the span of the smaller ones."""
     span = array.itemsize
@@ -169,18 +178,16 @@ class Operator:
         working_space: Any = None,
     ) -> Array:
         """Runs on `x`. `hints`, `mws` and `working_space` override the operator's own."""
-        if type(x) is np.ndarray and out is hints is mws is working_space is None:
+        if type(x) is np.ndarray and hints is mws is working_space is recording.get() is None:
             known = self._configurations.get(((x.shape, x.strides, x.dtype), None))
-            if (
-                known is not None
-                and known.is_direct
-                and x.flags.aligned
-                and recording.get() is None
-            ):
+            if known is not None and known.is_direct and x.flags.aligned:
+                if out is None:
+                    out = aligned_empty(known.output.shape, known.output.dtype)
+                elif not _is_ready_to_write(out, known.output, x):
+                    return self._run((x,), out)
                 kernel: Any = known.kernel
-                result = aligned_empty(known.output.shape, known.output.dtype)
-                kernel.launch((result, x), 1 if kernel.is_serial else get_num_threads())
-                return result
+                kernel.launch((out, x), 1 if kernel.is_serial else get_num_threads())
+                return out  # type: ignore[no-any-return]
         return self._run((x,), out, hints, mws, working_space)
 
     def plan(

@@ -115,15 +115,48 @@ cdef inline void sum_any_groups(vi* sums, const Strip* s, const char* staged, co
             weights += 1
 
 
+cdef inline void store_tile(const Strip* s, const Stage* stage, const vi* table, vi* sums,
+                            Py_ssize_t x, Py_ssize_t c, int rows, int columns) noexcept nogil:
+    cdef Py_ssize_t lanes = min(<Py_ssize_t>LANES, s.channels - c), step = s.column_stride
+    cdef Py_ssize_t row, column, present = min(s.columns - x, <Py_ssize_t>columns)
+    cdef char* target
+    cdef vb[4] narrowed
+    cdef vi[16] spilled
+    cdef int i
+    if stage.kind == RAW:
+        for i in range(rows * columns):
+            spilled[i] = sums[i]
+        for i in range(s.rows * present):
+            row, column = i // present, i % present
+            vi_store_n(s.output + row * s.row_stride + (x + column) * step + 4 * c,
+                       spilled[row * columns + column], lanes)
+        return
+    requantize(stage, table, sums, rows * columns, 1, narrowed)
+    if (HAS_MASKS or lanes == LANES) and s.rows == rows and present == columns:
+        for row in range(rows):
+            target = s.output + row * s.row_stride + x * step + c
+            for i in range(row * columns, (row + 1) * columns):
+                if HAS_MASKS:
+                    vb_store_quarter_n(target, narrowed[i // 4], i % 4, lanes)
+                else:
+                    vb_store_quarter(target, narrowed[i // 4], i % 4)
+                target = <char*>opaque(target + step)
+        return
+    for i in range((rows * columns + 3) // 4):
+        spilled[i] = vi_from_bytes(narrowed[i])
+    for row in range(s.rows):
+        target = s.output + row * s.row_stride + x * step + c
+        for column in range(present):
+            copy_lanes(target + column * step, <char*>spilled + (row * columns + column) * LANES,
+                       lanes)
+
+
 cdef inline void integer_strip(const Strip* s, const Stage* stage, int taps, int size, int stride,
                                int rows, int columns) noexcept nogil:
-    cdef Py_ssize_t x = 0, c, lanes, row, column, step
+    cdef Py_ssize_t x = 0, c
     cdef const vi* weights
     cdef const vi* table
-    cdef char* target
     cdef vi[16] sums
-    cdef vb[4] narrowed
-    cdef vb[5] spilled
     cdef int i
     while x < s.columns:
         c, weights, table = 0, s.weights, s.table
@@ -136,22 +169,7 @@ cdef inline void integer_strip(const Strip* s, const Stage* stage, int taps, int
             else:
                 sum_any_groups(sums, s, s.staged + x * s.stride * s.pixel + 4 * c, weights, taps,
                                columns)
-            requantize(stage, table, sums, rows * columns, 1, narrowed)
-            lanes, step = min(<Py_ssize_t>LANES, s.channels - c), s.column_stride
-            if lanes == LANES and s.rows == rows and x + columns <= s.columns:
-                for row in range(rows):
-                    target = s.output + row * s.row_stride + x * step + c
-                    for i in range(row * columns, (row + 1) * columns):
-                        vb_store_quarter(target, narrowed[i // 4], i % 4)
-                        target = <char*>opaque(target + step)
-            else:
-                for i in range((rows * columns + 3) // 4):
-                    spilled[i] = narrowed[i]
-                for row in range(s.rows):
-                    target = s.output + row * s.row_stride + x * step + c
-                    for column in range(min(s.columns - x, <Py_ssize_t>columns)):
-                        copy_lanes(target + column * step,
-                                   <char*>spilled + (row * columns + column) * LANES, lanes)
+            store_tile(s, stage, table, sums, x, c, rows, columns)
             c += LANES
             weights += s.groups * rows * s.width
             table += PLANES
@@ -192,7 +210,8 @@ cdef inline void filter_integers(const Args* args, const View* view, char* space
                     stage(staged + group * s.plane + column * s.width * s.pixel, args, view, space,
                           top + group * taps, min(y_in.end, top + height),
                           left + column * view.columns.stride, s.width)
-            s.output = view.output + y * s.row_stride + x * s.column_stride + view.channels.start
+            s.output = (view.output + y * s.row_stride + x * s.column_stride
+                        + view.channels.start * (4 if args.stage.kind == RAW else 1))
             integer_strip(<const Strip*>opaque(<const char*>&s), &args.stage, taps, size, stride,
                           rows, columns)
             x += s.columns

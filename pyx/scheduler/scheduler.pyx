@@ -6,6 +6,7 @@ from cython.parallel cimport prange
 from libc.math cimport floor, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memset
 from routine cimport (CACHE_LINE, MAX_DIMENSIONS, MAX_TENSORS, Dimension, Run, ThreadInfo, Window,
                       routine)
 

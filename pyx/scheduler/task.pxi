@@ -59,6 +59,7 @@ cdef class Task:
         launch.split = self.split(threads)
         launch.working_size = self.working_size
         launch.spans = NULL
+        memset(launch.tensors, 0, sizeof(launch.tensors))
         return launch
 
     def workloads(self, Py_ssize_t threads):
