@@ -226,7 +226,7 @@ def load(
 ) -> Model:
     """Reads a TFLite or ONNX file. Anything wrong with its contents is a ValueError.
 
-    `rounding` defaults to the format's own. `kernels` maps names of convolution layers to kernel
+    `rounding` defaults to the format's own. `kernels` maps names of weighted layers to kernel
     filters. `optimize=False` keeps every operator of the file as a layer of its own.
     """
     path = Path(path)

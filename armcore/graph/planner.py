@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from armcore._tensor import TensorInfo
 from armcore.graph import passes
+from armcore.graph.fusion import fuse_steps
 from armcore.graph.limits import Limits
 from armcore.graph.nodes import Graph, Node, Tensor, layer_errors, needed_nodes
 from armcore.graph.operators import OPERATORS, OperatorPool
@@ -36,9 +37,11 @@ class Planner:
         self._pool = OperatorPool(unpickled)
 
     def plan(self, graph: Graph, names: Sequence[str]) -> Plan:
-        convolutions = {node.name for node in graph.nodes if node.kind in passes.CONVOLUTIONS}
-        for name in self.kernels.keys() - convolutions:
-            raise ValueError(f"kernels names {name!r}, which is not a convolution layer")
+        weighted = {node.name for node in graph.nodes if node.kind in passes.WEIGHTED}
+        for name in self.kernels.keys() - weighted:
+            raise ValueError(
+                f"kernels names {name!r}, which is not a convolution or matrix product"
+            )
         outputs = [named_tensor(graph, name) for name in names]
         nodes = needed_nodes(graph.nodes, outputs)
         # Layers may share one buffer in the file, but each packs a copy.
@@ -50,13 +53,14 @@ class Planner:
         operators = {node: self._operator(node) for node in nodes if node.kind in OPERATORS}
         placed = Placement(nodes, operators, graph.inputs, list(zip(names, outputs, strict=True)))
         steps = placed.steps
-        # FUSE
+        if self.optimize:
+            steps = fuse_steps(steps, placed.outputs, alone=self.kernels)
         steps = [_configured(step) for step in steps]
         return Plan(steps, placed.inputs, placed.outputs, list(operators.values()), self.limits)
 
     def _operator(self, node: Node) -> Operator:
         with layer_errors(node.name):
-            if node.kind in passes.CONVOLUTIONS and node.name in self.kernels:
+            if node.kind in passes.WEIGHTED and node.name in self.kernels:
                 node = replace(node, options={**node.options, "kernel": self.kernels[node.name]})
             operator = self._pool.get(node)
             if node.kind in passes.WEIGHTED:  # The builder has had the others validate.
