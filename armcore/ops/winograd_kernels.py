@@ -16,7 +16,7 @@ from armcore.ops.gemm_kernels import GemmTile, gemm_table
 from armcore.ops.winograd_matrices import Matrix, matrices
 
 # Deeper than this, F(6x6, 3x3) comes too near the accuracy promised of a default kernel.
-_DEEPEST_DEFAULT_6X6 = 256
+_DEEPEST_DEFAULT_6X6 = 128
 # What one core streams, in bytes a cycle, from the last cache and from memory.
 _CACHE_RATE, _MEMORY_RATE, _CACHE_SHARE = 16, 6, 12 << 20
 
