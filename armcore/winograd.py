@@ -39,7 +39,7 @@ def _four_sizes(shape: Any, name: str, least: int) -> Shape:
 
 
 def _float32(array: Array, name: str, shape: Shape) -> Array:
-    if array.dtype != _FLOAT32:
+    if array.dtype.newbyteorder("=") != _FLOAT32:
         raise TypeError(f"{name} has dtype {array.dtype}; expected float32")
     if array.shape != shape:
         raise ValueError(f"{name} has shape {array.shape}; expected {shape}")
@@ -56,6 +56,8 @@ def _laid_out(storage: Any, shape: Shape) -> Array | None:
         return None
     array, needed = view_array(storage, "storage"), math.prod(shape)
     _float32(array, "storage", array.shape)
+    if not array.flags.writeable:
+        raise ValueError("storage is read-only; expected a writable array")
     if array.ndim != 1 and not array.flags.c_contiguous:
         raise ValueError("storage must be one-dimensional or contiguous")
     if array.size < needed:
