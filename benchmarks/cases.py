@@ -133,8 +133,8 @@ class Layer(Case):
     def tolerance(self, expected: np.ndarray, *, exact: bool) -> float:
         if self.dtype == "int8":
             return 1  # the rounding rules differ by that much
-        # Against float32's answer too: float16 inputs and weights are each off by 2**-11.
-        return super().tolerance(expected, exact=exact) * (20 if self.dtype == "float16" else 1)
+        # One step of float16 is up to 1e-3 of the value.
+        return super().tolerance(expected, exact=exact) * (10 if self.dtype == "float16" else 1)
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def draw(results: Results, path: Path) -> bool:
     axes.use_sticky_edges = False
     low, high = axes.get_xlim()
     low = min(low, 0.9)
-    ticks = [t for t in (0.1, 0.25, 0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 10, 20) if low <= t <= high]
+    ticks = [t for t in (0.1, 0.25, 0.5, 0.7, 1, 1.5, 2, 3, 4, 6, 10, 20) if low <= t <= high]
     axes.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_yticks(range(len(titles)), titles)

@@ -20,32 +20,40 @@ def race_case(
     burst: float,
 ) -> dict[str, dict]:
     """A heat per thread count. An entrant has "seconds", or else "missing" or "failed"."""
-    expected = workers.call("numpy", "expected", case)
+    versions = {entrant.version_of(case) for entrant in entrants}
+    expected = {version: workers.call("numpy", "expected", version) for version in versions}
     heats = {}
     for threads in thread_counts:
+        # An entrant that is pinned to this very thread count would only repeat another.
+        starters = [entrant for entrant in entrants if entrant.threads != threads]
         entries = {
-            entrant.name: _attempt(workers, entrant, "prepare", entrant, case, threads, expected)
-            for entrant in entrants
+            e.name: _attempt(workers, e, "prepare", e, case, threads, expected[e.version_of(case)])
+            for e in starters
         }
-        times: dict[str, list[float]] = {entrant.name: [] for entrant in entrants}
-        for _ in range(rounds):
-            for entrant in entrants:
-                if "note" in entries[entrant.name]:
-                    turn = _attempt(workers, entrant, "burst", entrant.name, burst)
-                    if isinstance(turn, dict):
-                        entries[entrant.name] = turn
-                    else:
-                        times[entrant.name].append(turn)
-        for name, entry in entries.items():
-            if "note" in entry:
-                seconds = times[name]
-                entry["seconds"] = statistics.median(seconds)
-                entry["spread"] = (max(seconds) - min(seconds)) / entry["seconds"]
-        for library in {entrant.library for entrant in entrants}:
+        _take_turns(workers, starters, entries, rounds, burst)
+        for library in {entrant.library for entrant in starters}:
             workers.call(library, "release")
         limit = workers.call("armcore", "limit", case, threads)
         heats[str(threads)] = {"limit": limit, "entries": entries}
     return heats
+
+
+def _take_turns(
+    workers: Workers, entrants: Sequence[Entrant], entries: dict, rounds: int, burst: float
+) -> None:
+    """Adds times to the entries of those that were prepared and gave the right answer."""
+    times = {name: [] for name, entry in entries.items() if "error" in entry}
+    for entrant in [*entrants] * rounds:
+        if entrant.name in times:
+            turn = _attempt(workers, entrant, "burst", entrant.name, burst)
+            if isinstance(turn, dict):
+                entries[entrant.name] = turn
+                del times[entrant.name]
+            else:
+                times[entrant.name].append(turn)
+    for name, seconds in times.items():
+        median = statistics.median(seconds)
+        entries[name] |= {"seconds": median, "spread": (max(seconds) - min(seconds)) / median}
 
 
 def _attempt(workers: Workers, entrant: Entrant, method: str, *arguments):

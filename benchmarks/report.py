@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
 from pathlib import Path
 
 from benchmarks.results import Results
@@ -54,10 +53,11 @@ def summary(results: Results, suites: Sequence[Suite]) -> str:
     every = [one for suite in suites for one in scores(results, suite)]
     counts = sorted({one.threads for one in every})
     rows = []
-    for (suite, target), group in groupby(every, lambda one: (one.suite, one.target)):
-        figures = {one.threads: _figure(one) for one in group}
-        cells = [figures.get(count, "") for count in counts]
-        rows.append([suite.title, target.label, _floors(target), *cells])
+    for suite in suites:
+        for target in suite.targets:
+            figures = {one.threads: _figure(one) for one in every if one.target is target}
+            cells = [figures.get(count, "–") for count in counts]
+            rows.append([suite.title, target.label, _floors(target), *cells])
     return table(["Work", "Against", "Target", *map(_threads, counts)], rows)
 
 

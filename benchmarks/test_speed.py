@@ -31,7 +31,7 @@ def expected_output(case):
 @pytest.mark.parametrize(("suite", "case", "entrant"), RUNS)
 def test_speed(benchmark, suite, case, entrant, threads):
     try:
-        expected = expected_output(case)
+        expected = expected_output(entrant.version_of(case))
         prepared = entrant.prepare(case, threads)
     except UnavailableError as error:
         pytest.skip(str(error))

@@ -41,13 +41,15 @@ def layer_records(calls: Sequence[Call]) -> list[dict[str, Any]]:
         weights = tuple(map(id, _arrays(call.kernel.keep)))
         key = (call.name, call.kernel.name, call.inputs, call.output, weights, len(call.timing))
         layers.setdefault(key, []).append(call)
-    total = sum(map(nanoseconds, calls))
-    return [_record(repeats, total) for repeats in layers.values()]
+    medians = [float(np.median(list(map(nanoseconds, repeats)))) for repeats in layers.values()]
+    timed = list(zip(layers.values(), medians, strict=True))
+    total = sum(len(repeats) * median for repeats, median in timed)
+    return [_record(repeats, median, total) for repeats, median in timed]
 
 
-def _record(repeats: Sequence[Call], total: int) -> dict[str, Any]:
-    call, times = repeats[0], [nanoseconds(repeat) for repeat in repeats]
-    kernel, median, windows = call.kernel, float(np.median(times)), len(spans(call))
+def _record(repeats: Sequence[Call], median: float, total: float) -> dict[str, Any]:
+    call = repeats[0]
+    kernel, windows = call.kernel, len(spans(call))
     traffic = sum(map(_touched_bytes, (call.output, *call.inputs)))
     traffic += sum(array.nbytes for array in _arrays(kernel.keep))
     loads = [_busy_times(repeat) for repeat in repeats]
@@ -59,7 +61,7 @@ def _record(repeats: Sequence[Call], total: int) -> dict[str, Any]:
         "dtype": call.output.dtype.name,
         "calls": len(repeats),
         "time_us": median / 1e3,
-        "share": sum(times) / total,
+        "share": len(repeats) * median / total,
         "flops": int(kernel.flops),
         "gflops": int(kernel.flops) / median,
         "bytes": traffic,

@@ -92,6 +92,10 @@ def _draw_roofline(axes: Any, records: Sequence[Record], threads: int) -> None:
     axes.set(xscale="log", yscale="log", xlabel="operations per byte touched", ylabel="GFLOP/s")
     axes.set_title("Roofline: a dot per layer, its area the layer's time", loc="left")
     axes.grid(alpha=0.3)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_locator(require("matplotlib.ticker", "plot").LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
     layers = [record for record in records if record["flops"] and record["gflops"]]
     intensity = [layer["flops"] / layer["bytes"] for layer in layers]
     axes.scatter(
@@ -102,7 +106,7 @@ def _draw_roofline(axes: Any, records: Sequence[Record], threads: int) -> None:
         alpha=0.65,
         edgecolors="white",
     )
-    peak = fma_gflops(threads)
+    peak = fma_gflops(threads, repeats=30)
     ceilings = [(peak, "-", f"float32 FMA peak, {peak:.0f} GFLOP/s")]
     if int8_factor() > 1 and any("int8" in layer["dtype"] for layer in layers):
         ceilings.append((peak * int8_factor(), "-.", f"int8 dot products, {int8_factor()}x that"))

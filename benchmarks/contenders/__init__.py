@@ -44,10 +44,12 @@ class Entrant:
     dtype: str | None = None  # these two override the race's
     threads: int | None = None
 
+    def version_of(self, case: Case) -> Case:
+        return replace(case, dtype=self.dtype) if self.dtype else case
+
     def prepare(self, case: Case, threads: int) -> Prepared:
-        if self.dtype:
-            case = replace(case, dtype=self.dtype)
-        return module(self.library).prepare(case, self.threads or threads, **self.options)
+        prepare = module(self.library).prepare
+        return prepare(self.version_of(case), self.threads or threads, **self.options)
 
 
 def module(library: str) -> ModuleType:
@@ -62,7 +64,7 @@ def check(entrant: Entrant, case: Case, output: np.ndarray, expected: np.ndarray
     if output.shape != expected.shape:
         raise ValueError(f"wrong output: shape {output.shape}, expected {expected.shape}")
     error = float(np.abs(output.astype(np.float32) - expected).max())
-    tolerance = case.tolerance(expected, exact=entrant.exact)
+    tolerance = entrant.version_of(case).tolerance(expected, exact=entrant.exact)
     if not error <= tolerance:
         raise ValueError(f"wrong output: off by {error:.3g}, where {tolerance:.3g} is allowed")
     return error

@@ -15,7 +15,7 @@ from benchmarks.layers import depthwise, typed
 from benchmarks.race import race_case
 from benchmarks.results import Results
 from benchmarks.scores import score
-from benchmarks.suites import ARMCORE, PEERS, SUITES, Suite, Target
+from benchmarks.suites import ARMCORE, AS_FLOAT32, PEERS, SUITES, Suite, Target
 from benchmarks.workers import Workers
 
 ROOT = Path(__file__).parents[2]
@@ -48,11 +48,12 @@ def test_a_wrong_output_is_caught(spoil):
 
 
 def test_missing_and_failing_contenders_get_no_time():
-    entrants = [ARMCORE, Entrant("bad", "armcore", {"kernel": "none"}), Entrant("gone", "absent")]
+    bad, gone = Entrant("bad", "armcore", {"kernel": "none"}), Entrant("gone", "absent")
+    entrants, layer = [ARMCORE, AS_FLOAT32, bad, gone], typed(LAYERS, "int8")[0]
     with Workers() as workers:
-        heats = race_case(workers, LAYERS[0], entrants, [1], rounds=2, burst=1e-3)
+        heats = race_case(workers, layer, entrants, [1], rounds=2, burst=1e-3)
     entries = heats["1"]["entries"]
-    assert entries["armcore"]["seconds"] > 0
+    assert entries["armcore"]["seconds"] > 0 and entries["armcore f32"]["seconds"] > 0
     assert entries["armcore"]["note"].startswith(ac.cpu_info().isa)
     assert list(entries["bad"]) == ["failed"]
     assert list(entries["gone"]) == ["missing"]
