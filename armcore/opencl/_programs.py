@@ -35,7 +35,8 @@ class DeviceKernel:
             warnings.simplefilter("ignore", cl.CompilerWarning)
             program.build(["-cl-std=CL1.2", "-w", *options], devices=[device])
         self.label = " ".join([name, *options])
-        self._kernel = cl.Kernel(program, name)
+        self._new_kernel = functools.partial(cl.Kernel, program, name)
+        self._kernel = self._new_kernel()
         self._item_limits = device.max_work_item_sizes
         self.group_limit: int = self._kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device
@@ -54,10 +55,14 @@ class DeviceKernel:
         global_size = [
             ceil_div(n, group) * group for n, group in zip(items, local_size, strict=True)
         ]
+        cl = pyopencl()
+        # NVIDIA's driver remembers an SVM argument, and refuses the kernel once that is freed.
+        has_svm = any(hasattr(argument, "svm_ptr") for argument in arguments)
+        kernel = self._new_kernel() if has_svm else self._kernel
         with self._lock:
-            self._kernel.set_args(*arguments)
-            return pyopencl().enqueue_nd_range_kernel(
-                queue, self._kernel, global_size, local_size, wait_for=after
+            kernel.set_args(*arguments)
+            return cl.enqueue_nd_range_kernel(
+                queue, kernel, global_size, local_size, wait_for=after
             )
 
 

@@ -189,6 +189,9 @@ def test_arrays_from_a_memory_pool_or_in_shared_virtual_memory(cl, queue, functi
             if isinstance(value, np.ndarray)
         }
         assert_same_bits(run(function, call | resident).get(), expected)
+        resident.clear()
+        queue.finish()
+        assert_same_bits(run(function, call), expected)
 
 
 def test_a_read_only_buffer_is_refused_as_out(cl, queue):
