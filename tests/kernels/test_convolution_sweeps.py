@@ -14,11 +14,13 @@ from armcore.ops.requantize import ACCUMULATORS
 from armcore.scheduler import Hints
 from tests.support import SIDES, assert_close, assert_same_bits, guarded, surrounded, thinned
 from tests.support.convolutions import (
+    FLOAT_TYPES,
     KINDS,
     QUANTIZED_TYPES,
     ROUNDINGS,
     TYPES,
     random_layer,
+    random_values,
     run_guarded,
     tolerance,
 )
@@ -153,6 +155,17 @@ def test_accumulators_are_the_exact_sums(rng, kind, types):
     layer = random_layer(rng, kind, types, (1, 5, 6, 19), padding=1)
     for name, op in layer.but(output_quant=ACCUMULATORS).operators().items():
         assert_same_bits(op(guarded(layer.x)), layer.but(output_quant=None).expected, name)
+
+
+@pytest.mark.parametrize("types", FLOAT_TYPES)
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_residual_is_added_before_the_activation(rng, size, types):
+    layer = random_layer(rng, "conv", types, (2, 7, 9, 6), size, 37, padding="same")
+    residual = random_values(rng, layer.expected.shape, layer.x.dtype)
+    expected = np.maximum(layer.expected + residual, 0)
+    for name, op in layer.but(activation="relu").operators().items():
+        y = op._run((guarded(layer.x), guarded(residual)))
+        assert_close(y, expected, tolerance(name), name)
 
 
 @every_type

@@ -22,6 +22,15 @@ TYPES = {
 FLOAT_TYPES, QUANTIZED_TYPES = tuple(TYPES)[:2], tuple(TYPES)[2:]
 ROUNDINGS = ("acl", "tflite", "float")
 KINDS = ("depthwise", "conv")
+# The name, tile and kernel size of each.
+WINOGRAD_FORMS = [
+    ("winograd_{}x{}_{}x{}".format(*tile, *size), tile, size)
+    for tile, size in [
+        *(((t, t), (k, k)) for t, k in [(2, 3), (4, 3), (6, 3), (2, 5)]),
+        *(((1, t), (1, k)) for t, k in [(6, 3), (4, 5), (2, 7)]),
+        *(((t, 1), (k, 1)) for t, k in [(6, 3), (4, 5), (2, 7)]),
+    ]
+]
 
 
 def tolerance(kernel):
