@@ -85,7 +85,7 @@ class OutputStage:
         """Validate and split `offset_contribution_output_stage` on accumulators of this shape."""
         from armcore.ops.offset_contribution import plan
 
-        return plan(self, shape, **arguments)
+        return plan(self, tuple(shape), **arguments)
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"an OutputStage is immutable: make a new one to change {name}")
