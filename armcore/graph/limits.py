@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from armcore._tensor import as_integer
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -17,11 +19,8 @@ class Limits:
     max_bytes: int = 8 << 30
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if not isinstance(value, int):
-                raise TypeError(f"{name} is {value!r}; expected an int")
-            if value < 1:
-                raise ValueError(f"{name} is {value}; expected at least 1")
+        for name in ("max_nodes", "max_bytes"):
+            object.__setattr__(self, name, as_integer(getattr(self, name), name, 1))
 
     def check_nodes(self, count: int) -> None:
         if count > self.max_nodes:

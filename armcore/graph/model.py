@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib
-import operator
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from armcore._tensor import Shape, as_array
+from armcore._tensor import Shape, as_array, as_integer
 from armcore.graph.builder import Builder
 from armcore.graph.builtin import BuiltinSource
 from armcore.graph.limits import Limits
@@ -21,10 +20,10 @@ from armcore.graph.nodes import Graph
 from armcore.graph.plan import Plan
 from armcore.graph.planner import Planner
 from armcore.graph.source import Source, TensorSpec
+from armcore.ops.requantize import ROUNDINGS
 
 _PICKLE_VERSION = 1
 _MAX_PLANS = 16
-_ROUNDINGS = ("acl", "tflite", "float")
 _DEFAULT_LIMITS = Limits()
 
 
@@ -42,8 +41,6 @@ class Model:
         *,
         unpickled: bool = False,
     ) -> None:
-        if rounding not in (None, *_ROUNDINGS):
-            raise ValueError(f"rounding is {rounding!r}; expected one of {_ROUNDINGS} or None")
         if not source.outputs:
             raise ValueError("the model has no outputs")
         self.name = name
@@ -141,7 +138,7 @@ class Model:
         if len(shapes) != len(self.inputs):
             wanted = [spec.shape for spec in self.inputs]
             raise ValueError(f"expected a complete shape for each of the inputs {wanted}")
-        return tuple(tuple(map(operator.index, shape)) for shape in shapes)
+        return tuple(tuple(as_integer(n, "a size in shape", 0) for n in shape) for shape in shapes)
 
     def _compute(self, arrays: list[np.ndarray], outputs: tuple[str, ...]) -> list[np.ndarray]:
         shapes = tuple([x.shape for x in arrays])
@@ -198,9 +195,8 @@ def _unpickle(state: dict[str, Any]) -> Model:
         )
     limits = Limits(**state["limits"])
     source = _read(state["format"], state["data"], None, limits)
-    options = (state[key] for key in ("name", "rounding", "kernels", "optimize"))
-    name, rounding, kernels, optimize = options
-    return Model(source, name, rounding, kernels, optimize, limits, unpickled=True)
+    options = {key: state[key] for key in ("name", "rounding", "kernels", "optimize")}
+    return Model(source, **options, limits=limits, unpickled=True)
 
 
 def _detect_format(data: bytes, path: Path) -> str:
@@ -214,6 +210,17 @@ def _detect_format(data: bytes, path: Path) -> str:
     if data[0] == 8 or path.suffix.lower() == ".onnx":
         return "onnx"
     raise ValueError("the file is neither a TFLite nor an ONNX model")
+
+
+def _check_options(rounding: Any, kernels: Any, limits: Any) -> None:
+    if rounding not in (None, *ROUNDINGS):
+        raise ValueError(f"rounding is {rounding!r}; expected one of {ROUNDINGS} or None")
+    if kernels is not None and not (
+        isinstance(kernels, Mapping) and all(isinstance(value, str) for value in kernels.values())
+    ):
+        raise TypeError(f"kernels is {kernels!r}; expected a dict of layer names and filters")
+    if not isinstance(limits, Limits):
+        raise TypeError(f"limits is {limits!r}; expected an armcore.Limits")
 
 
 def load(
@@ -230,6 +237,7 @@ def load(
     filters. `optimize=False` keeps every operator of the file as a layer of its own.
     """
     path = Path(path)
+    _check_options(rounding, kernels, limits)
     try:
         limits.check_bytes(path.stat().st_size, "the file")
         data = path.read_bytes()
@@ -248,5 +256,13 @@ def builtin_model(
     limits: Limits = _DEFAULT_LIMITS,
 ) -> Model:
     """Gives "mobilenet_v2" or "resnet18" with seeded weights: for timing, not for classifying."""
+    _check_options(None, kernels, limits)
     label = f"{name} (built in, seeded weights)"
-    return Model(BuiltinSource(name, seed), label, None, kernels, optimize, limits)
+    return Model(
+        BuiltinSource(name, as_integer(seed, "seed", 0, 2**32 - 1)),
+        label,
+        None,
+        kernels,
+        optimize,
+        limits,
+    )

@@ -11,6 +11,7 @@ import numpy as np
 
 from armcore.graph.layout import inverse
 from armcore.graph.nodes import Node, Tensor, needed_nodes
+from armcore.graph.shuffles import dissolve_shuffles
 
 CONVOLUTIONS = ("conv2d", "depthwise")
 WEIGHTED = (*CONVOLUTIONS, "fully_connected")
@@ -28,7 +29,7 @@ def count_readers(nodes: Sequence[Node], outputs: Sequence[Tensor]) -> Counter[T
 def optimize(nodes: list[Node], outputs: Sequence[Tensor]) -> list[Node]:
     nodes = needed_nodes(list(_fold_padding(nodes)), outputs)
     nodes = _fold_into_producers(nodes, outputs, (_fold_affine, _fold_residual, _fold_activation))
-    return _gather_chains(nodes, outputs)
+    return _gather_chains(dissolve_shuffles(nodes, outputs), outputs)
 
 
 def _gather_chains(nodes: list[Node], outputs: Sequence[Tensor]) -> list[Node]:

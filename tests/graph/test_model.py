@@ -119,6 +119,10 @@ def test_bad_options_fail_at_load(path):
         ac.load(path, kernels={"pooled": "gemm"})
     with pytest.raises(ValueError, match="rounding is 'up'"):
         ac.load(path, "up")
+    with pytest.raises(TypeError, match="kernels is 'gemm'"):
+        ac.load(path, kernels="gemm")
+    with pytest.raises(TypeError, match="limits is 5"):
+        ac.load(path, limits=5)
 
 
 def test_passes_can_be_turned_off(path):
