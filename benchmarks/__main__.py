@@ -75,7 +75,8 @@ def race_suite(
         results.record(suite.name, case.label, heats, versions, merge=bool(options.contender))
         results.save()
         ours = [entrant.name for entrant in entrants if entrant.library == "armcore"]
-        correct &= not any("failed" in h["entries"][name] for h in heats.values() for name in ours)
+        entries = (item for heat in heats.values() for item in heat["entries"].items())
+        correct &= not any(name in ours and "failed" in entry for name, entry in entries)
     return correct
 
 

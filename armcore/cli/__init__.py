@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import sys
@@ -29,6 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Only a parser without subcommands lets options stand between MODEL and INPUT.
     options = commands.choices[name].parse_intermixed_args(words[1:])
     module = _COMMANDS[name]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels and names may be beyond its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         result = module.execute(options)
         if options.json:

@@ -15,6 +15,8 @@ def read_labels(path: Path) -> list[str]:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from error
+    if not text.strip():
+        raise ValueError(f"{path} is empty; expected one label a line")
     return [line.strip() for line in text.rstrip().split("\n")]
 
 

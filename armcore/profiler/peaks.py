@@ -6,7 +6,7 @@ import numpy as np
 
 import armcore as ac
 from armcore._peak import fma_gflops
-from armcore.profiler.events import nanoseconds
+from armcore.profiler.timing import kernel_time
 
 __all__ = ["copy_gbps", "fma_gflops", "int8_factor"]
 
@@ -19,12 +19,11 @@ def copy_gbps(traffic: int, threads: int) -> float:
     copy = ac.Pad(0)
     source = copy(np.ones((max(1, traffic // (2 * _ROW)), _ROW), np.uint8))
     target = copy(source)
-    with ac.profile() as profile:
-        for count in {1, threads}:
-            with ac.num_threads(count):
-                for _ in range(_REPEATS):
-                    copy(source, target, mws=1)
-    return 2 * source.nbytes / min(map(nanoseconds, profile._calls))
+    times = []
+    for count in {1, threads}:
+        with ac.num_threads(count):
+            times += [kernel_time(lambda: copy(source, target, mws=1)) for _ in range(_REPEATS)]
+    return 2 * source.nbytes / min(times) / 1e9
 
 
 def int8_factor() -> int:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -84,6 +85,7 @@ def test_best_classes_have_their_labels(command, colour_model, array_file, tmp_p
     [
         (b"background\nred\ngreen\nblue", "has 4 labels; expected 3"),
         ("red\ngreen\nblue".encode("utf-16"), "not UTF-8"),
+        (b"\n", "is empty"),
     ],
 )
 def test_labels_that_do_not_fit_are_refused(
@@ -148,6 +150,14 @@ def test_a_stack_of_inputs_to_a_quantised_network(command, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected)
     best = result["outputs"][0]["top"][0]
     assert best["score"] == (int(expected[0].max()) + 128) / 256
+
+
+def test_a_label_beyond_the_terminals_encoding(colour_model, array_file, tmp_path):
+    labels = tmp_path / "labels.txt"
+    labels.write_text("red\ngrün\nblue", encoding="utf-8")
+    line = [sys.executable, "-m", "armcore", "run", colour_model, array_file, "--labels", labels]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert rb"gr\xfcn" in subprocess.check_output(line, cwd=ROOT, env=environment)
 
 
 def test_nan_outputs_are_valid_json(command, colour_model, tmp_path):

@@ -94,12 +94,12 @@ def test_the_command_rewrites_only_its_part_of_the_page(tmp_path, capsys):
     page, folder = tmp_path / "page.md", tmp_path / "results"
     page.write_text(f"before\n{report.START}\nstale\n{report.END}\nafter\n")
     options = ["-t", "1", "--burst", "1", "--results", str(folder), "--docs", str(page)]
-    assert main(["pad", "-k", "8x8", *options]) == 0
+    assert main(["pad", "serial-f32", "-k", "8x8", "dw 4x8", *options]) == 0
     text = page.read_text(encoding="utf-8")
     assert text.startswith("before\n") and text.endswith("after\n") and "stale" not in text
     assert "1 of 8 cases" in text and f"numpy {np.__version__}" in text
     (stored,) = folder.glob("*.json")
-    assert list(json.loads(stored.read_text())["suites"]) == ["pad"]
+    assert list(json.loads(stored.read_text())["suites"]) == ["pad", "serial-f32"]
 
 
 @pytest.mark.parametrize(
