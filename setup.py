@@ -37,6 +37,9 @@ GCC_KERNEL_FLAGS = [
     "-fno-ipa-cp-clone",
     "-fno-schedule-insns",
     "-fno-predictive-commoning",
+    "-Wno-array-bounds",
+    "-Wno-stringop-overread",
+    "-Wno-discarded-qualifiers",
     "-Wno-psabi",
     "-Wno-unused-function",
 ]
@@ -85,7 +88,9 @@ def translate(name: str, source: str, **directives: bool) -> Extension:
 
 def kernel_extensions(family: str) -> list[Extension]:
     """One translation to C serves every target; a stub gives each its own object file."""
-    translated = Path(translate(family, f"pyx/kernels/{family}.pyx", binding=False).sources[0])
+    # Cython also enters this name in sys.modules, where a bare one would shadow a user's module.
+    name = f"armcore._native.{family}"
+    translated = Path(translate(name, f"pyx/kernels/{family}.pyx", binding=False).sources[0])
     flags = target_flags()
     extensions = []
     for target in chosen("ARMCORE_TARGETS", list(flags)):

@@ -18,3 +18,14 @@ def test_importing_needs_only_numpy_and_leaves_the_process_alone():
         print(state() == before, [name for name in foreign if "cython" not in name])
     """
     assert run_python(code) == "True []"
+
+
+def test_kernel_modules_take_no_top_level_name():
+    code = """
+        import sys
+        from tests.safety import jobs
+        jobs.fingerprints(1)
+        ours = (name for name, module in sys.modules.items() if module.__name__[:8] == "armcore.")
+        print({name.partition(".")[0] for name in ours})
+    """
+    assert run_python(code) == "{'armcore'}"
