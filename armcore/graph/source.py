@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ if TYPE_CHECKING:
     from armcore.graph.builder import Builder
     from armcore.graph.nodes import Tensor
     from armcore.quantization import Quantization
+
+Lowering = TypeVar("Lowering")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,17 @@ class TensorSpec:
     def __post_init__(self) -> None:
         if self.default_shape is None and None not in self.shape:
             object.__setattr__(self, "default_shape", self.shape)
+
+
+class Lowerings(dict[str, Lowering]):
+    """A format's operators by name, each with the function that builds it."""
+
+    def register(self, *kinds: str) -> Callable[[Lowering], Lowering]:
+        def add(lowering: Lowering) -> Lowering:
+            self.update(dict.fromkeys(kinds, lowering))
+            return lowering
+
+        return add
 
 
 class Source(Protocol):

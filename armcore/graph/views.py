@@ -152,6 +152,23 @@ class ViewBuilder:
         taken = self.numpy(lambda array: array.take(flat, axis).reshape(shape), [x], shape, x.dtype)
         return self.with_quant(taken, x.quant)
 
+    def take(self, x: Tensor, indices: Tensor, axis: int) -> Tensor:
+        """As `gather`, with indices that may be computed, and are then checked on each call."""
+        if indices.data is not None:
+            return self.gather(x, indices.data, axis)
+        if indices.dtype.kind != "i":
+            raise ValueError(f"indices are {indices.dtype}; expected integers")
+        axis, name = checked_axis(axis, x.ndim), self._layer
+        size = x.shape[axis]
+
+        def take(array: np.ndarray, positions: np.ndarray) -> np.ndarray:
+            if not -size <= positions.min() <= positions.max() < size:
+                raise ValueError(f"layer {name!r}: an index is outside an axis of size {size}")
+            return array.take(positions, axis)
+
+        shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+        return self.numpy(take, [x, indices], shape, x.dtype)
+
     def concat(self, tensors: Sequence[Tensor], axis: int) -> Tensor:
         if not tensors:
             raise ValueError("there is nothing to concatenate")

@@ -139,20 +139,7 @@ def _strided_slice(builder: Builder, op: Operands) -> Tensor:
 def _gather(builder: Builder, op: Operands) -> Tensor:
     if op.option("BatchDims"):
         raise ValueError("GATHER with batch_dims is not supported")
-    x, indices = op[0], op[1]
-    axis = checked_axis(op.option("Axis"), x.ndim)
-    if indices.data is not None:
-        return builder.gather(x, indices.data, axis)
-    if indices.dtype.kind != "i":
-        raise ValueError(f"indices are {indices.dtype}; expected integers")
-
-    def take(array: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        if positions.min() < 0 or positions.max() >= array.shape[axis]:
-            raise ValueError(f"a GATHER index is outside an axis of size {array.shape[axis]}")
-        return array.take(positions, axis)
-
-    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    return builder.numpy(take, [x, indices], shape, x.dtype)
+    return builder.take(op[0], op[1], op.option("Axis"))
 
 
 @lowers("TRANSPOSE")

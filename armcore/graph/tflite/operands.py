@@ -10,6 +10,7 @@ import numpy as np
 
 from armcore.graph.builder import Activation, Builder
 from armcore.graph.nodes import Tensor
+from armcore.graph.source import Lowerings
 from armcore.graph.tflite.file import ABSENT, FileOperator, FileTensor
 from armcore.quantization import Quantization
 
@@ -91,13 +92,5 @@ class Operands:
         return self._operator.inputs[position]
 
 
-Lowering = Callable[[Builder, Operands], Tensor | Sequence[Tensor]]
-LOWERINGS: dict[str, Lowering] = {}
-
-
-def lowers(*kinds: str) -> Callable[[Lowering], Lowering]:
-    def register(lowering: Lowering) -> Lowering:
-        LOWERINGS.update(dict.fromkeys(kinds, lowering))
-        return lowering
-
-    return register
+LOWERINGS = Lowerings[Callable[[Builder, Operands], Tensor | Sequence[Tensor]]]()
+lowers = LOWERINGS.register
