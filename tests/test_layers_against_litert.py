@@ -1,5 +1,7 @@
 """The quantised layers against LiteRT's reference kernels, over many scales and zero points."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -10,13 +12,18 @@ from armcore.ops.quantize import Dequantize, Quantize
 from armcore.ops.resize import Resize
 from armcore.ops.softmax import Softmax
 from armcore.ops.unary import Unary
+from armcore.reference import layers
 from tests.graph.litert_oracle import litert_tensors
 from tests.graph.tflite_writer import Writer
 from tests.support import assert_same_bits
 from tests.support.layers import random_quant, values
 
-TRIALS = 25
-pytestmark = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+TRIALS = 12
+
+
+@pytest.fixture(params=[np.uint8, np.int8])
+def dtype(request):
+    return request.param
 
 
 @pytest.fixture
@@ -39,9 +46,17 @@ def check(tmp_path):
     return against_litert
 
 
-def quant_pairs(rng, dtype):
+def quant_pairs(rng, dtype, function=lambda x: x):
+    """Random pairs, and pairs that put a value of `function` within a rounding error of a tie,
+    where it shows whether a ratio was taken in float32 or in float64."""
+    middle = np.iinfo(dtype).min + 128
     for _ in range(TRIALS):
-        yield random_quant(rng, dtype, 0.005, 0.3), random_quant(rng, dtype, 0.005, 0.3)
+        source = random_quant(rng, dtype, 0.005, 0.3)
+        yield source, random_quant(rng, dtype, 0.005, 0.3)
+        for steps in rng.integers(60, 120) * np.array([-1, 1]):
+            scale = abs(function(steps * source.scale)) / (abs(steps) * 4 // 5 + 0.5)
+            if 1e-6 < scale < 1e3:
+                yield ac.Quantization(source.scale, middle), ac.Quantization(scale, middle)
     quant = random_quant(rng, dtype)
     yield quant, quant
     yield quant, ac.Quantization(2 * quant.scale, quant.zero_point)
@@ -50,8 +65,9 @@ def quant_pairs(rng, dtype):
 @pytest.mark.parametrize("operation", ["add", "sub", "mul", "prelu"])
 def test_every_pair_of_codes(rng, check, dtype, operation):
     a, b = np.indices((256, 256)).astype(dtype)
-    for a_quant, target in quant_pairs(rng, dtype):
-        b_quant = random_quant(rng, dtype, 0.002, 0.1)
+    b_quant = random_quant(rng, dtype, 0.002, 0.1)
+    factor = b_quant.scale if operation in ("mul", "prelu") else 1
+    for a_quant, target in quant_pairs(rng, dtype, lambda x: x * factor if x < 0 else x):
         op = Binary(operation, a_quant=a_quant, b_quant=b_quant, output_quant=target)
         table = None if operation == "prelu" else operation.title()
         check(op, operation.upper(), [(a, a_quant), (b, b_quant)], target, table)
@@ -71,7 +87,10 @@ def test_every_pair_of_codes(rng, check, dtype, operation):
 )
 def test_activations(rng, check, dtype, kind, function, alpha, beta):
     x = np.arange(256).astype(dtype)
-    for source, target in quant_pairs(rng, dtype):
+    real = partial(layers.unary, function=function, alpha=alpha or 0, beta=beta or np.inf)
+    for source, target in quant_pairs(rng, dtype, real):
+        if kind == "HARD_SWISH" and source.scale > 64 * target.scale:
+            continue  # LiteRT refuses these.
         if kind == "LOGISTIC":
             target = ac.Quantization(1 / 256, np.iinfo(dtype).min)
         op = Unary(function, alpha=alpha, beta=beta, input_quant=source, output_quant=target)
@@ -79,10 +98,19 @@ def test_activations(rng, check, dtype, kind, function, alpha, beta):
         check(op, kind, [(x, source)], target, **options)
 
 
+@pytest.mark.parametrize("function", ["exp", "sqrt"])
+def test_exp_and_sqrt(rng, check, function):
+    for source, target in quant_pairs(rng, np.int8, lambda x: getattr(np, function)(abs(x) / 8)):
+        x = np.arange(source.zero_point if function == "sqrt" else -128, 128).astype(np.int8)
+        source = ac.Quantization(source.scale / 8, source.zero_point)
+        op = Unary(function, input_quant=source, output_quant=target)
+        check(op, function.upper(), [(x, source)], target)
+
+
 @pytest.mark.parametrize("result", [np.uint8, np.int8])
 def test_requantize(rng, check, dtype, result):
-    for source, _ in quant_pairs(rng, dtype):
-        target = random_quant(rng, result)
+    for source, target in quant_pairs(rng, dtype):
+        target = ac.Quantization(target.scale, random_quant(rng, result).zero_point)
         op = Unary("requantize", input_quant=source, output_quant=target, output_dtype=result)
         check(op, "QUANTIZE", [(np.arange(256).astype(dtype), source)], target)
 

@@ -11,7 +11,6 @@ from armcore._cpu import kernels
 from armcore._fixed_point import Multiplier
 from armcore._kernel import Hints, Kernel, Mws
 from armcore._tensor import Array, Shape, TensorInfo
-from armcore.ops.convolution_geometry import activation_bounds
 from armcore.ops.codes import (
     FLOAT32,
     LAYER_TYPES,
@@ -21,6 +20,7 @@ from armcore.ops.codes import (
     code_bounds,
     flip_of,
 )
+from armcore.ops.convolution_geometry import activation_bounds
 from armcore.ops.operator import Operator
 from armcore.ops.walk import (
     axes_of,
@@ -44,13 +44,12 @@ def _broadcast_strides(x: TensorInfo, rank: int) -> Shape:
 
 
 def _multipliers(operation: str, quants: list[Quantization]) -> list[Multiplier]:
-    """The output's, a's and b's, each in the precision that LiteRT derives it in."""
-    scale, a, b = (np.float32(quant.scale) for quant in quants)
+    """The output's, a's and b's."""
+    scale, a, b = (quant.scale for quant in quants)
     if operation in ("mul", "prelu"):
-        with np.errstate(over="ignore"):
-            return [Multiplier.of(real) for real in (a * b / scale, a / scale, 0)]
-    common = 2 * float(max(a, b))
-    reals = (common / (_HEADROOM * float(scale)), float(a) / common, float(b) / common)
+        return [Multiplier.of(real) for real in (a * b / scale, a / scale, 0)]
+    common = 2 * max(a, b)
+    reals = (common / (_HEADROOM * scale), a / common, b / common)
     return [Multiplier.of(real) for real in reals]
 
 

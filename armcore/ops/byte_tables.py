@@ -1,6 +1,6 @@
 """Quantised unary functions as 256-entry tables, by the rules of LiteRT's reference kernels.
 
-Ratios of scales are taken in float32 or in float64, whichever that kernel uses.
+Each step is taken in float32 or in float64, whichever that kernel uses.
 """
 
 from __future__ import annotations
@@ -59,11 +59,11 @@ def _output_steps(
     """The function's values in steps of the output's `scale`, before saturation."""
     steps, input_scale = codes - source.zero_point, _f32(source.scale)
     if function == "clamp":
-        low, high = round_away(_f32([alpha, beta]) / scale)
-        return np.clip(Multiplier.of(input_scale / scale).apply(steps), low, high)
+        low, high = round_away(np.array([alpha, beta], _f32) / scale)
+        return np.clip(Multiplier.ratio(input_scale, scale).apply(steps), low, high)
     if function == "leaky_relu":
-        slope = Multiplier.of(input_scale * _f32(alpha) / scale)
-        identity = Multiplier.of(input_scale / scale)
+        slope = Multiplier.of(float(input_scale) * float(_f32(alpha)) / float(scale))
+        identity = Multiplier.ratio(input_scale, scale)
         return np.where(steps >= 0, identity.apply(steps), slope.apply(steps))
     if function == "hard_swish":
         return _hard_swish(steps, input_scale, scale)
@@ -74,7 +74,7 @@ def _output_steps(
         return round_away(codes.astype(_f32) * ratio - _f32(source.zero_point) * ratio)
     real = steps.astype(_f32) * input_scale
     if function == "sqrt":
-        return round_away(np.sqrt(np.maximum(real, 0)) / scale)
+        return np.trunc(np.sqrt(np.maximum(real, 0)) / scale)
     return round_away(_REAL_FUNCTIONS[function](real, alpha, beta) * (_f32(1) / scale))
 
 

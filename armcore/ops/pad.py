@@ -154,18 +154,23 @@ def _key(value: Any) -> tuple[Any, ...]:
 
 
 @lru_cache(maxsize=64)
-def _shared_pad(pad_width: Any, mode: str, constant_values: Any) -> Pad:
+def _shared_pad(pad_width: Any, mode: str, constant_values: Any, flipped: bool) -> Pad:
     widths, values = (np.ndarray(*key) for key in (pad_width, constant_values))
-    return Pad(widths, mode, values)
+    return Pad(widths[::-1] if flipped and widths.ndim == 2 else widths, mode, values)
 
 
 def pad(
     x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0, out: Any = None
 ) -> Array:
     """Pads `x` as numpy.pad does. See `Pad`."""
+    # As in NumPy, Fortran order is kept, which saves a transposition. With several constants,
+    # the order of the axes decides the corners.
+    flipped = out is None and isinstance(x, np.ndarray) and x.flags.fnc
+    flipped = flipped and np.isscalar(constant_values)
     try:
-        operator = _shared_pad(_key(pad_width), mode, _key(constant_values))
+        operator = _shared_pad(_key(pad_width), mode, _key(constant_values), flipped)
     except (TypeError, ValueError):
         operator = None
-    # Arguments that make no key are wrong, and the constructor says how.
-    return (operator or Pad(pad_width, mode, constant_values))(x, out)
+    if operator is None:  # The arguments are wrong, and the constructor says how.
+        return Pad(pad_width, mode, constant_values)(x, out)
+    return operator(x.T).T if flipped else operator(x, out)

@@ -10,7 +10,6 @@ import numpy as np
 from armcore._cpu import kernels
 from armcore._kernel import Kernel
 from armcore._tensor import Array, TensorInfo, address_of
-from armcore.ops.convolution_geometry import activation_bounds, as_padding, as_pair
 from armcore.ops.codes import (
     FLOAT32,
     LAYER_TYPES,
@@ -20,6 +19,7 @@ from armcore.ops.codes import (
     code_bounds,
     flip_of,
 )
+from armcore.ops.convolution_geometry import activation_bounds, as_padding, as_pair
 from armcore.ops.mean import Mean
 from armcore.ops.operator import Operator
 from armcore.ops.walk import check_image, image_axes, kernel_name, vector_cycles, walking_kernel

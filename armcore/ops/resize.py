@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,8 @@ from armcore._cpu import kernels
 from armcore._fixed_point import round_away
 from armcore._kernel import Kernel
 from armcore._tensor import Array, TensorInfo, address_of
-from armcore.ops.convolution_geometry import as_pair
 from armcore.ops.codes import LAYER_TYPES, check_choice, check_dtype
+from armcore.ops.convolution_geometry import as_pair
 from armcore.ops.copy import check_element_size
 from armcore.ops.operator import Operator
 from armcore.ops.walk import check_image, image_axes, kernel_name, vector_cycles, walking_kernel
@@ -24,7 +25,7 @@ _COORDINATES = (
     "pytorch_half_pixel",
     "tf_half_pixel_for_nn",
 )
-_NEAREST = {
+_NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda positions: np.ceil(positions - 0.5),
     "round_prefer_ceil": lambda positions: np.floor(positions + 0.5),
     "floor": np.floor,
@@ -40,7 +41,7 @@ def _onnx_positions(length: int, size: int, scale: float | None, coordinates: st
     if size == 1 and coordinates in ("align_corners", "pytorch_half_pixel"):
         return index
     if coordinates == "align_corners":
-        return index * (length - 1) / (length * outputs / inputs - 1)
+        return index * (length - 1) / (size - 1)
     if coordinates == "asymmetric":
         return index * inputs / outputs
     centres = (index + 0.5) * inputs / outputs

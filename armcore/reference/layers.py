@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,14 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Pair = tuple[int, int]
 NO_PADDING = ((0, 0), (0, 0))
+_UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "max": np.maximum,
+    "min": np.minimum,
+}
 
 
 def _window_positions(
@@ -58,10 +67,8 @@ def binary(a: Array, b: Array, operation: str) -> Array:
     a, b = a.astype(np.float64), b.astype(np.float64)
     if operation == "prelu":
         return np.where(a < 0, a * b, a)
-    names = {"sub": "subtract", "mul": "multiply", "div": "divide", "max": "maximum"}
-    names.update(add="add", min="minimum")
     with np.errstate(all="ignore"):
-        return np.asarray(getattr(np, names[operation])(a, b))
+        return np.asarray(_UFUNCS[operation](a, b))
 
 
 def unary(x: Array, function: str, alpha: float = 0.0, beta: float = 0.0) -> Array:
@@ -91,7 +98,7 @@ def _source_position(index: int, length: int, size: int, scale: float, coordinat
     if coordinates == "asymmetric":
         return index / scale
     if coordinates == "align_corners":
-        return index * (length - 1) / (scale * length - 1) if size > 1 else 0.0
+        return index * (length - 1) / (size - 1) if size > 1 else 0.0
     if coordinates == "tf_half_pixel_for_nn":
         return (index + 0.5) / scale
     if coordinates == "pytorch_half_pixel" and size == 1:
@@ -110,12 +117,12 @@ def resize(
     scales: tuple[float, float] | None = None,
 ) -> Array:
     """ONNX's Resize, as one matrix of weights per axis."""
-    pick = {
+    picks: dict[str, Callable[[float], int]] = {
         "floor": math.floor,
         "ceil": math.ceil,
         "round_prefer_floor": lambda position: math.ceil(position - 0.5),
         "round_prefer_ceil": lambda position: math.floor(position + 0.5),
-    }[nearest]
+    }
     matrices = []
     for axis, length in enumerate(x.shape[1:3]):
         scale = scales[axis] if scales else size[axis] / length
@@ -124,7 +131,7 @@ def resize(
             position = _source_position(index, length, size[axis], scale, coordinates)
             position = min(max(position, 0), length - 1)
             if mode == "nearest":
-                weights[index, pick(round(position, 9))] = 1  # type: ignore[operator]
+                weights[index, picks[nearest](round(position, 9))] = 1
             else:
                 weights[index] = np.maximum(1 - np.abs(np.arange(length) - position), 0)
         matrices.append(weights)

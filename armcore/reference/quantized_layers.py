@@ -50,14 +50,14 @@ def binary(
     a: Array, b: Array, operation: str, quants: tuple[Quantization, Quantization, Quantization]
 ) -> Array:
     """`quants` describes a, b and the result."""
-    a_scale, b_scale, scale = (np.float32(quant.scale) for quant in quants)
+    a_scale, b_scale, scale = (quant.scale for quant in quants)
     x, y = a.astype(np.int64) - quants[0].zero_point, b.astype(np.int64) - quants[1].zero_point
     if operation in ("add", "sub"):
-        common = 2 * float(max(a_scale, b_scale))
-        x = Multiplier.of(float(a_scale) / common).apply(x << 20)
-        y = Multiplier.of(float(b_scale) / common).apply(y << 20)
+        common = 2 * max(a_scale, b_scale)
+        x = Multiplier.of(a_scale / common).apply(x << 20)
+        y = Multiplier.of(b_scale / common).apply(y << 20)
         total = x + y if operation == "add" else x - y
-        steps = Multiplier.of(common / (2**20 * float(scale))).apply(total)
+        steps = Multiplier.of(common / (2**20 * scale)).apply(total)
     else:
         steps = Multiplier.of(a_scale * b_scale / scale).apply(x * y)
         if operation == "prelu":

@@ -15,4 +15,5 @@ cdef extern from "blocks.h" nogil:
     block block_zip_high(block a, block b, int size)
     block block_even(block a, block b, int size)
     block block_odd(block a, block b, int size)
+    block block_reverse(block a, int size)
     block block_even_then_odd(block a, block b, int size)

@@ -11,7 +11,7 @@ OP vf load_floats(const void *p, uint64_t n) { return n >= LANES ? vf_load(p) : 
 OP vi load_ints(const void *p, uint64_t n) { return (vi)load_floats(p, n); }
 OP void store_floats(void *p, vf v, uint64_t n) {
     if (n >= LANES) vf_store(p, v);
-    else vf_store_n(p, v, n);
+    else if (n) vf_store_n(p, v, n);
 }
 
 OP vi load_bytes(const void *p, uint64_t n) {
@@ -79,7 +79,8 @@ OP vf floats_min(vf a, vf b) { return -floats_max(-a, -b); }
 #define FOLD_STEP(v, combine, n) \
     if (n < LANES) v = combine(v, __builtin_shufflevector(v, v, ALL_LANES(n % LANES)));
 #define FOLD(v, combine) \
-    FOLD_STEP(v, combine, 8) FOLD_STEP(v, combine, 4) FOLD_STEP(v, combine, 2) FOLD_STEP(v, combine, 1)
+    FOLD_STEP(v, combine, 8) FOLD_STEP(v, combine, 4) \
+    FOLD_STEP(v, combine, 2) FOLD_STEP(v, combine, 1)
 
 OP vf floats_total(vf v) { FOLD(v, vf_add) return v; }
 OP vf floats_peak(vf v) { FOLD(v, floats_max) return v; }
@@ -96,12 +97,15 @@ OP void look_up(void *out, const void *p, const uint8_t *table) {
 #elif defined(ARMCORE_AVX2)
     vb x = vb_load(p), result = {0};
     /* Indices outside each sixteenth of the table saturate into the top bit, which selects zero. */
-    for (int i = 0; i < 16; i++, x -= 16)
-        result |= vb_lookup(table + 16 * i, (vb)_mm256_adds_epu8((__m256i)x, (__m256i)vb_set(0x70)));
+    for (int i = 0; i < 16; i++, x -= 16) {
+        vb indices = (vb)_mm256_adds_epu8((__m256i)x, _mm256_set1_epi8(0x70));
+        result |= vb_lookup(table + 16 * i, indices);
+    }
     vb_store(out, result);
 #elif defined(LANES_ON_NEON)
     uint8x16_t x = vld1q_u8(p), result = x;
-    for (int i = 0; i < 4; i++, x -= 64) result = vqtbx4q_u8(result, vld1q_u8_x4(table + 64 * i), x);
+    for (int i = 0; i < 4; i++, x -= 64)
+        result = vqtbx4q_u8(result, vld1q_u8_x4(table + 64 * i), x);
     vst1q_u8(out, result);
 #else
     for (int i = 0; i < VECTOR_BYTES; i++) ((uint8_t *)out)[i] = table[((const uint8_t *)p)[i]];

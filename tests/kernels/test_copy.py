@@ -34,10 +34,11 @@ def test_split_transposes(rng, dtype, split, shape):
 
 @every_size
 @pytest.mark.parametrize("side", SIDES)
-def test_every_other_element(rng, dtype, side):
+def test_reversed_and_every_other_element(rng, dtype, side):
     for count in range(1, 40):
         x = guarded(values(rng, (3, 2 * count - 1), dtype), side)
         assert_same_bits(Copy()(x[:, ::2]), x[:, ::2])
+        assert_same_bits(Copy()(x[:, ::-1]), x[:, ::-1])
         source, expected = values(rng, (3, count), dtype), x.copy()
         expected[:, ::2] = source
         Copy()(source, x[:, ::2])
@@ -65,9 +66,11 @@ def test_any_view_into_any_view(data, shape, dtype):
     assert_same_bits(Copy()(x, view()), x)
 
 
-def test_broadcast_input(rng):
-    x = np.broadcast_to(values(rng, (5, 1, 1), np.float32), (5, 3, 40))
-    assert_same_bits(Copy()(x), x)
+@every_size
+def test_broadcast_input(rng, dtype):
+    for count in (*range(1, 20), 600):
+        x = np.broadcast_to(guarded(values(rng, (5, 1), dtype)), (5, count))
+        assert_same_bits(Copy()(x, poisoned(x)), x)
 
 
 def test_seven_unmergeable_axes_are_refused():

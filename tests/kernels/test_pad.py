@@ -86,6 +86,16 @@ def test_awkward_arrays(rng, mode):
             np.testing.assert_array_equal(layout, np.pad(x[1:-1, 1:-1, 1:-1], 1, mode), name)
 
 
+@pytest.mark.parametrize("widths", [(1, 2), ((0, 1), (2, 3), (4, 0))])
+@pytest.mark.parametrize("constants", [7, (7, 8)])
+def test_other_memory_orders(rng, widths, constants):
+    x = values(rng, (3, 70, 40), np.uint8)
+    for view in (x.T, x.transpose(1, 2, 0), x.transpose(0, 2, 1)):
+        expected = np.pad(view, widths, constant_values=constants)
+        assert_same_bits(ac.pad(view, widths, constant_values=constants), expected)
+    assert ac.pad(x.T, widths).flags.f_contiguous
+
+
 def test_out_may_hold_the_input(rng):
     whole = values(rng, (8, 8), np.uint8)
     expected = np.pad(whole[:6, :6], 1, "reflect")

@@ -49,9 +49,10 @@ def test_any_geometry(kind, dtype, image, size, geometry, count_padding):
 
 @every_kind
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int8])
-def test_any_channel_count(rng, kind, dtype):
+@pytest.mark.parametrize("size", [(2, 2), (3, 3)])
+def test_any_channel_count(rng, kind, dtype, size):
     for channels in CHANNELS:
-        check(values(rng, (1, 4, 5, channels), dtype), kind, (3, 2), padding=((1, 1), (0, 1)))
+        check(values(rng, (1, 4, 5, channels), dtype), kind, size, padding=((1, 1), (0, 1)))
 
 
 @pytest.mark.parametrize("channels", [3, 20])

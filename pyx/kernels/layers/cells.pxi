@@ -5,7 +5,8 @@ from libc.string cimport memcpy, memset
 
 cdef enum:
     BLOCK = 16
-    LIBRARY_BYTES = 512  # from here on a call to the C library pays for itself
+    LONG_BYTES = 512  # from here on a call pays for itself
+    STREAMING_BYTES = 1 << 20  # from here on the C library may bypass the caches
 
 
 cdef inline void copy_ends(char* out, const char* x, int64_t size, int part) noexcept nogil:
@@ -13,11 +14,26 @@ cdef inline void copy_ends(char* out, const char* x, int64_t size, int part) noe
     memcpy(out + size - part, x + size - part, part)
 
 
+cdef void copy_long(char* out, const char* x, int64_t size) noexcept nogil:
+    """Aligns its stores. The C library would use string instructions, which start slowly."""
+    cdef int64_t i = 64 - <size_t>out % 64
+    cdef int v
+    if size >= STREAMING_BYTES:
+        memcpy(out, x, size)
+        return
+    memcpy(out, x, 64)
+    while i < size - 64:
+        for v in range(64 // VECTOR_BYTES):
+            store_ints(out + i + v * VECTOR_BYTES, load_ints(x + i + v * VECTOR_BYTES, LANES))
+        i += 64
+    memcpy(out + size - 64, x + size - 64, 64)
+
+
 cdef inline void copy_cell(char* out, const char* x, int64_t size) noexcept nogil:
     """Overlapping moves cover any size without a loop over bytes."""
     cdef int64_t i = 0
-    if size >= LIBRARY_BYTES:
-        memcpy(out, x, size)
+    if size >= LONG_BYTES:
+        copy_long(out, x, size)
     elif size > 2 * BLOCK:
         while i < size - 2 * BLOCK:
             memcpy(out + i, x + i, 2 * BLOCK)
@@ -64,7 +80,7 @@ cdef inline void fill_cell(char* out, int64_t size, uint64_t pattern) noexcept n
     """`pattern` repeats one element, and `size` is a whole number of elements."""
     cdef int64_t i = 0
     cdef block repeated = block_repeat(pattern)
-    if size >= LIBRARY_BYTES and pattern == (pattern & 255) * <uint64_t>0x0101010101010101:
+    if size >= LONG_BYTES and pattern == (pattern & 255) * <uint64_t>0x0101010101010101:
         memset(out, pattern & 255, size)
     elif size >= BLOCK:
         while i < size - BLOCK:

@@ -110,22 +110,36 @@ cdef inline bint swap_channels(Plane p, int channels, int size) noexcept nogil:
     return True
 
 
-cdef inline void gather_sized(Plane p, int size) noexcept nogil:
+cdef inline void gather_sized(Plane p, int step, int size) noexcept nogil:
+    """The input steps by 2 elements or by -1."""
     cdef int64_t row, column
     cdef int lanes = BLOCK // size
     cdef const char* x
+    cdef block v
     if p.columns < lanes:
         copy_cells(p, size)
         return
     for row in range(p.rows):
         column = 0
         while column < p.columns:
-            x = p.a.data + row * p.a.row + 2 * column * size
-            block_store(
-                p.out.data + row * p.out.row + column * size,
-                block_even_then_odd(block_load(x), block_load(x + BLOCK - size), size),
-            )
-            column = next_tile(column, lanes, p.columns)
+            column = min(column, p.columns - lanes)
+            x = p.a.data + row * p.a.row + step * column * size
+            if step == 2:
+                v = block_even_then_odd(block_load(x), block_load(x + BLOCK - size), size)
+            else:
+                v = block_reverse(block_load(x + size - BLOCK), size)
+            block_store(p.out.data + row * p.out.row + column * size, v)
+            column += lanes
+
+
+cdef inline void repeat_sized(Plane p, int size) noexcept nogil:
+    cdef int64_t row
+    cdef uint64_t pattern
+    cdef int i
+    for row in range(p.rows):
+        for i in range(8 // size):
+            memcpy(<char*>&pattern + i * size, element(p.a, row, 0), size)
+        fill_cell(element(p.out, row, 0), p.columns * size, pattern)
 
 
 cdef inline void scatter_sized(Plane p, int size) noexcept nogil:
@@ -150,21 +164,24 @@ cdef inline void scatter_sized(Plane p, int size) noexcept nogil:
 cdef inline void copy_sized(Plane p, int size) noexcept nogil:
     if p.out.column == size and p.a.column == size:
         copy_cells(p, size)
+    elif p.out.column == size and p.a.column == 0:
+        repeat_sized(p, size)
     elif p.out.column == size and p.a.row == size:
         if not (
             swap_channels(p, 2, size) or swap_channels(p, 3, size) or swap_channels(p, 4, size)
         ):
             transpose_sized(p, size)
     elif p.out.column == size and p.a.column == 2 * size:
-        gather_sized(p, size)
+        gather_sized(p, 2, size)
+    elif p.out.column == size and p.a.column == -size:
+        gather_sized(p, -1, size)
     elif p.out.column == 2 * size and p.a.column == size:
         scatter_sized(p, size)
     else:
         copy_cells(p, size)
 
 
-cdef void copy_plane(const void* args, Plane p) noexcept nogil:
-    cdef int64_t size = (<const CopyArgs*>args).size
+cdef void copy_rectangle(Plane p, int64_t size) noexcept nogil:
     if size == 1:
         copy_sized(p, 1)
     elif size == 2:
@@ -175,3 +192,7 @@ cdef void copy_plane(const void* args, Plane p) noexcept nogil:
         copy_sized(p, 8)
     else:
         copy_cells(p, size)
+
+
+cdef void copy_plane(const void* args, Plane p) noexcept nogil:
+    copy_rectangle(p, (<const CopyArgs*>args).size)

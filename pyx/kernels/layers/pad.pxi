@@ -11,7 +11,9 @@ cdef enum PadMode:
 
 
 cdef enum:
-    BAND_BYTES = 8192  # a band's borders are written while its middle is still in the L1 cache
+    # A band's borders are written while its middle is still in cache.
+    BAND_BYTES = 8192
+    BAND_ROWS = 8  # at least, so that finding the runs costs little
 
 
 cdef struct PadArgs:
@@ -56,7 +58,9 @@ cdef inline Run run_at(const PadArgs* args, int d, int64_t index, int64_t end) n
 cdef void pad_plane(
     const PadArgs* args, const Cursor* at, Operand out, Operand x, const uint64_t* outer_pattern
 ) noexcept nogil:
-    cdef int64_t band = max(BAND_BYTES // ((at.end[0] - at.start[0]) * args.size), 1)
+    cdef int64_t band = max(BAND_BYTES // ((at.end[0] - at.start[0]) * args.size), BAND_ROWS)
+    if x.row == args.size:
+        band = max(band, 64)  # a transposing copy needs whole cache lines of the input
     cdef int64_t row = at.start[1], column
     cdef Run down, across
     cdef Plane p
@@ -78,7 +82,7 @@ cdef void pad_plane(
             else:
                 p.a.data = element(x, down.source, across.source)
                 p.a.row, p.a.column = down.step * x.row, across.step * x.column
-                copy_cells(p, args.size)
+                copy_rectangle(p, args.size)
             column += across.count
         row += down.count
 

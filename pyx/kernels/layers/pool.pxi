@@ -69,20 +69,38 @@ cdef inline void pool_floats(
         store_floats(out + 4 * (first + v * LANES), x, count)
 
 
+cdef inline Patch square(Patch patch, int side) noexcept nogil:
+    """With a constant side, the loops over taps unroll."""
+    patch.rows = patch.columns = side
+    return patch
+
+
+cdef inline void pool_float_pixel(
+    const PoolArgs* args, char* out, Patch patch, int64_t channels, int vectors, bint average
+) noexcept nogil:
+    cdef int64_t c = 0
+    while vectors > 1 and c + vectors * LANES <= channels:
+        pool_floats(args, out, patch, c, vectors, LANES, average)
+        c += vectors * LANES
+    while c + LANES <= channels:
+        pool_floats(args, out, patch, c, 1, LANES, average)
+        c += LANES
+    if c < channels:
+        pool_floats(args, out, patch, c, 1, channels - c, average)
+
+
 cdef inline void pool_float_pixels(PoolArgs args, Plane p, bint average) noexcept nogil:
-    cdef int64_t pixel, c
+    cdef int64_t pixel
     cdef Patch patch
     cdef char* out
     for pixel in range(p.rows):
-        patch, out, c = patch_at(&args, p, pixel), element(p.out, pixel, 0), 0
-        while c + 4 * LANES <= p.columns:
-            pool_floats(&args, out, patch, c, 4, LANES, average)
-            c += 4 * LANES
-        while c + LANES <= p.columns:
-            pool_floats(&args, out, patch, c, 1, LANES, average)
-            c += LANES
-        if c < p.columns:
-            pool_floats(&args, out, patch, c, 1, p.columns - c, average)
+        patch, out = patch_at(&args, p, pixel), element(p.out, pixel, 0)
+        if not average and patch.rows == patch.columns == 3:
+            pool_float_pixel(&args, out, square(patch, 3), p.columns, 1, average)
+        elif not average and patch.rows == patch.columns == 2:
+            pool_float_pixel(&args, out, square(patch, 2), p.columns, 1, average)
+        else:
+            pool_float_pixel(&args, out, patch, p.columns, 4, average)
 
 
 cdef void float_pool_plane(const void* arguments, Plane p) noexcept nogil:
