@@ -165,6 +165,7 @@ class DepthwiseTile(NamedTuple):
         args |= {
             "geometry": geometry.struct(),
             "itemsize": itemsize,
+            "tiles_ahead": int(__import__("os").environ.get("AH", 1)),
             "low": problem.weights.bounds[0],
             "high": problem.weights.bounds[1],
             "repeat_pattern": address_of(pattern),

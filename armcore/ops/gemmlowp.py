@@ -94,7 +94,7 @@ def _multiply(
         packed,
         stage=packed.struct,
         flip=form.flip,
-        row_sum_factor=wrap_int32(-b_zero),
+        row_sum_factor=wrap_int32(-b_zero) if depth else 0,
     )
     kernel = tile.kernel(product, f"{ISA}_{TYPE_NAMES[a.dtype]}_{tile.name}")
     launch("gemmlowp", kernel, (output, a))

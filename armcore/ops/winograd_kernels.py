@@ -63,9 +63,12 @@ class WinogradForm(NamedTuple):
         )
 
     def _gemm_tile(self, geometry: Geometry) -> GemmTile:
-        """Chosen from the channels alone, so that one packing serves every image size."""
-        tiles = (tile for tile in gemm_table() if tile.taps == 1)
-        return min(tiles, key=lambda t: t.cycles(24, geometry.channels, geometry.out_channels))
+        """With few tiles, a panel must be narrow for the next one to be fetched in time."""
+        count = max(1, min(self.tiles(geometry), 48))
+        tiles = [tile for tile in gemm_table() if tile.taps == 1]
+        lines = ceil_div(count, 8)
+        tiles = [tile for tile in tiles if tile.vectors * LANES <= max(32, 16 * lines)]
+        return min(tiles, key=lambda t: t.cycles(count, geometry.channels, geometry.out_channels))
 
     def _block_tiles(self, geometry: Geometry, gemm: GemmTile) -> int:
         """As many as half of L2 holds, but enough to pay for streaming the weights."""
@@ -141,7 +144,7 @@ class WinogradForm(NamedTuple):
         )
         gemm, tiles = self._gemm_tile(geometry), self.tiles(geometry)
         block, width = self._block_tiles(geometry, gemm), gemm.vectors * LANES
-        packed = pack_once(self, lambda: self._pack(weights.values, width))
+        packed = pack_once((self, width), lambda: self._pack(weights.values, width))
         bias = pack_once("bias", lambda: aligned_copy(zero_extended(weights.bias, LANES), "f4"))
         args = self.args(
             geometry,

@@ -77,10 +77,6 @@ cdef void stage_pairs(char* target, const Args* args, const View* view, const ch
     stage_columns(target, args, view, padding, top, bottom, left, count, 2)
 
 
-cdef inline vi dot(vi total, vi inputs, vi weights, int taps) noexcept nogil:
-    return vi_dot_quad(total, inputs, weights) if taps == 4 else vi_dot_pair(total, inputs, weights)
-
-
 cdef inline void sum_groups(vi* sums, const Strip* s, const char* staged, const vi* weights,
                             int taps, int size, int stride, int rows, int columns) noexcept nogil:
     cdef int group, x, row, kx, column
@@ -97,7 +93,7 @@ cdef inline void sum_groups(vi* sums, const Strip* s, const char* staged, const 
                     for kx in range(size):
                         column = (x - kx) // stride
                         if kx <= x and column * stride == x - kx and column < columns:
-                            sums[row * columns + column] = dot(
+                            sums[row * columns + column] = vi_dot(
                                 sums[row * columns + column], value,
                                 weights[(group * rows + row) * size + kx], taps)
 
@@ -111,7 +107,8 @@ cdef inline void sum_any_groups(vi* sums, const Strip* s, const char* staged, co
         for kx in range(s.width):
             source = staged + group * s.plane + kx * s.pixel
             for column in range(columns):
-                sums[column] = dot(sums[column], vi_load(source + column * step), weights[0], taps)
+                sums[column] = vi_dot(sums[column], vi_load(source + column * step), weights[0],
+                                      taps)
             weights += 1
 
 
@@ -119,7 +116,7 @@ cdef inline void store_tile(const Strip* s, const Stage* stage, const vi* table,
                             Py_ssize_t x, Py_ssize_t c, int rows, int columns) noexcept nogil:
     cdef Py_ssize_t lanes = min(<Py_ssize_t>LANES, s.channels - c), step = s.column_stride
     cdef Py_ssize_t row, column, present = min(s.columns - x, <Py_ssize_t>columns)
-    cdef char* target
+    cdef char* target = NULL
     cdef vb[4] narrowed
     cdef vi[16] spilled
     cdef int i
@@ -133,14 +130,14 @@ cdef inline void store_tile(const Strip* s, const Stage* stage, const vi* table,
         return
     requantize(stage, table, sums, rows * columns, 1, narrowed)
     if (HAS_MASKS or lanes == LANES) and s.rows == rows and present == columns:
-        for row in range(rows):
-            target = s.output + row * s.row_stride + x * step + c
-            for i in range(row * columns, (row + 1) * columns):
-                if HAS_MASKS:
-                    vb_store_quarter_n(target, narrowed[i // 4], i % 4, lanes)
-                else:
-                    vb_store_quarter(target, narrowed[i // 4], i % 4)
-                target = <char*>opaque(target + step)
+        for i in range(rows * columns):
+            if i % columns == 0:
+                target = s.output + i // columns * s.row_stride + x * step + c
+            if HAS_MASKS:
+                vb_store_quarter_n(target, narrowed[i // 4], i % 4, lanes)
+            else:
+                vb_store_quarter(target, narrowed[i // 4], i % 4)
+            target = <char*>opaque(target + step)
         return
     for i in range((rows * columns + 3) // 4):
         spilled[i] = vi_from_bytes(narrowed[i])

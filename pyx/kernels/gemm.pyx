@@ -1,7 +1,7 @@
 """Convolution as a matrix product. Windows are (a group's output channels, pixels, groups)."""
 
 from libc.string cimport memset
-from routine cimport Dimension, ThreadInfo, Window, ceil_div, routine
+from routine cimport CACHE_LINE, Dimension, ThreadInfo, Window, ceil_div, routine
 from simd cimport *
 
 include "geometry.pxi"
@@ -62,8 +62,6 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                 b.columns = <int>min(<Py_ssize_t>args.vectors * LANES, channels.end - channel)
                 b.vectors = <int>ceil_div(b.columns, LANES)
                 b.weights = <const char*>args.weights + vector * vector_size
-                b.ahead = b.weights + b.vectors * vector_size
-                b.ahead_end = b.ahead + b.vectors * vector_size
                 if args.form == FLOATS:
                     b.table = <const char*>args.bias + vector * VECTOR_BYTES
                 else:

@@ -16,8 +16,8 @@ ctypedef struct Block:
     const char* table  # Floats: the bias, or NULL for a bare product. Integers: the stage's.
     const int* row_terms  # Added to each row of integer sums, unless NULL.
     const void* stage
-    const char* ahead  # Fetched into L2 meanwhile, a little with each tile, up to `ahead_end`.
-    const char* ahead_end
+    const char* ahead  # This and its step are the micro-kernels' own, for prefetching.
+    Py_ssize_t ahead_step
     Py_ssize_t rows, segments, depth, table_pitch
     Py_ssize_t input_offset, output_offset  # Bytes added to each pointer.
     Py_ssize_t residual_offset  # From an output to the value added to it, if `has_residual`.

@@ -101,6 +101,10 @@ cdef inline void stage_run_as(char* patches, const Args* args, const Run* run,
         i = 0
         while i < run.count:
             if line != NULL and args.taps_adjoin and run.inner.start <= i < run.inner.end:
+                # A stem's filter row is a few bytes; whole vectors would straddle cache lines.
+                if conversion == FLIP and size <= 16 and step > 0:
+                    for i in range(i, min(run.inner.end, (limit - source - 16 + step) // step)):
+                        flip_16(patches + i * pitch, source + i * step, flip)
                 for i in range(i, run.inner.end):
                     convert(patches + i * pitch, source + i * step, size, limit, flip, conversion)
                 i = run.inner.end
@@ -182,24 +186,36 @@ cdef void gather(Block* block, char* patches, const char* zeros, const Args* arg
             y, batch = 0, batch + 1
 
 
-cdef inline vi sum_of_units(vi total, vi units, int form) noexcept nogil:
-    if form == QUADS:
-        return vi_dot_quad(total, units, vi_set(0x01010101))
-    return vi_dot_pair(total, units, vi_set(0x00010001))
+cdef inline void sum_rows_as(int* terms, const Block* block, const Args* args,
+                             int form) noexcept nogil:
+    cdef Py_ssize_t row, unit, depth = args.depth, vectors = (depth - 1) // LANES
+    cdef Py_ssize_t values = (args.geometry.channels * args.geometry.rows.kernel
+                              * args.geometry.columns.kernel)
+    cdef int factor = args.row_sum_factor
+    cdef vi ones = vi_set(0x01010101 if form == QUADS else 0x00010001)
+    # The last unit may end in junk.
+    cdef vi last_mask = vi_set(<int>(0xFFFFFFFFU >> (depth * form - values) * (32 // form)))
+    cdef const char* units
+    cdef vi last, total
+    for row in range(block.rows):
+        units = block.inputs[row]
+        last = step(vi_set(0), vi_and(vi_broadcast(units + 4 * depth - 4), last_mask), ones, form,
+                    False)
+        if depth <= 8:  # Every lane holds the whole sum, which saves adding across them.
+            for unit in range(depth - 1):
+                last = step(last, vi_broadcast(units + 4 * unit), ones, form, False)
+            terms[row] = vi_first(last) * factor
+            continue
+        total = vi_dot(vi_set(0), vi_load_n(units + vectors * VECTOR_BYTES, (depth - 1) % LANES),
+                       ones, form)
+        for unit in range(vectors):
+            total = vi_dot(total, vi_load(units + unit * VECTOR_BYTES), ones, form)
+        terms[row] = (vi_first(last) + vi_sum(total)) * factor
 
 
 cdef void sum_rows(int* terms, const Block* block, const Args* args) noexcept nogil:
     """Each row's sum, times what the weights' zero point contributes for it."""
-    cdef Py_ssize_t row, vector, whole = args.depth - args.depth % LANES
-    cdef Py_ssize_t size = (args.tap_size * args.geometry.rows.kernel * args.geometry.columns.kernel
-                            * growth(args.conversion))
-    cdef const char* units
-    cdef vi total
-    for row in range(block.rows):
-        units = block.inputs[row]
-        if size % 4:
-            memset(<char*>units + size, 0, 4)
-        total = sum_of_units(vi_set(0), vi_load_n(units + 4 * whole, args.depth - whole), args.form)
-        for vector in range(whole // LANES):
-            total = sum_of_units(total, vi_load(units + vector * VECTOR_BYTES), args.form)
-        terms[row] = vi_sum(total) * args.row_sum_factor
+    if args.form == QUADS:
+        sum_rows_as(terms, block, args, QUADS)
+    else:
+        sum_rows_as(terms, block, args, PAIRS)

@@ -12,6 +12,7 @@ cdef void pack(const void* configured, const Window* window, char** tensors,
     cdef Range columns = clipped(&window.dims[0], args.columns)
     cdef Py_ssize_t depth = ceil_div(args.rows, args.form), matrix, column, unit, row, width, vector
     cdef vb flip = vb_set(args.flip)
+    cdef vi ones = vi_set(0x01010101 if args.form == QUADS else 0x00010001)
     cdef vb[4] lines
     cdef vi[4] sums
     cdef vi4 units
@@ -40,16 +41,10 @@ cdef void pack(const void* configured, const Window* window, char** tensors,
                     units = vi_interleave_pairs(lines[0], lines[1])
                 for i in range(vectors):
                     panel[unit * vectors + i] = units.v[i]
-                    sums[i] = column_sums(sums[i], units.v[i], args.form)
+                    sums[i] = vi_dot(sums[i], ones, units.v[i], args.form)
             for i in range(vectors):
                 vi_store(tensors[2] + (vector + i) * VECTOR_BYTES, sums[i])
             column += width
-
-
-cdef inline vi column_sums(vi total, vi units, int form) noexcept nogil:
-    if form == QUADS:
-        return vi_dot_quad(total, vi_set(0x01010101), units)
-    return vi_dot_pair(total, vi_set(0x00010001), units)
 
 
 def configure_pack(PackArgs args):

@@ -1,20 +1,24 @@
 # The micro-kernels. One loop over depth serves floats, pairs and quads.
 
-cdef enum:
-    AHEAD_STEP = 8  # Bytes prefetched for each byte of depth: a line every two units.
-
 ctypedef fused Lanes:
     vf
     vi
 
 
-cdef inline Lanes step(Lanes total, const char* unit, Lanes weights, int form) noexcept nogil:
+cdef inline Lanes step(Lanes total, Lanes unit, Lanes weights, int form, bint low) noexcept nogil:
     if Lanes is vf:
-        return vf_fma(total, weights, vf_broadcast(unit))
+        return vf_fma_low(total, weights, unit) if low else vf_fma(total, weights, unit)
     elif form == PAIRS:
-        return vi_dot_pair_broadcast(total, vi_broadcast(unit), weights)
+        return vi_dot_pair_broadcast(total, unit, weights)
     else:
-        return vi_dot_quad(total, vi_broadcast(unit), weights)
+        return vi_dot_quad_low(total, unit, weights) if low else vi_dot_quad(total, unit, weights)
+
+
+cdef inline Lanes broadcast(const char* unit, Lanes* like, bint low) noexcept nogil:
+    if Lanes is vf:
+        return vf_broadcast_low(unit) if low else vf_broadcast(unit)
+    else:
+        return vi_from_bits(vf_broadcast_low(unit)) if low else vi_broadcast(unit)
 
 
 cdef inline Lanes lane_step(Lanes total, Lanes units, Lanes weights, int lane,
@@ -35,16 +39,16 @@ cdef inline Lanes load_lanes(const char* source, Lanes* like) noexcept nogil:
 
 
 cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form, int rows,
-                              int vectors) noexcept nogil:
+                              int vectors, bint narrow) noexcept nogil:
     cdef const char** table = b.inputs + first
     cdef const char* weights = b.weights
-    cdef const char* ahead = b.ahead if b.ahead < b.ahead_end else b.weights
+    cdef const char* ahead = b.ahead
+    cdef Py_ssize_t ahead_step = b.ahead_step
     cdef const char* inputs[8]
     cdef Lanes[8] units
     cdef Lanes[4] panel
     cdef Py_ssize_t _, at, end = b.input_offset + 4 * b.depth
     cdef int row, v, lane
-    b.ahead += 4 * b.depth * b.segments * AHEAD_STEP
     for _ in range(b.segments):
         for row in range(rows):
             inputs[row] = table[row]
@@ -59,20 +63,31 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
                     for row in range(rows):
                         sums[row * vectors + v] = lane_step(sums[row * vectors + v], units[row],
                                                             panel[0], lane, form)
-            prefetch_far(ahead + at * AHEAD_STEP)
+            prefetch_far(ahead)
+            ahead += DEPTH_PER_LOAD * ahead_step
             weights += DEPTH_PER_LOAD * vectors * VECTOR_BYTES
             at += 4 * DEPTH_PER_LOAD
         while at < end:
             for v in range(vectors):
                 panel[v] = load_lanes(weights + v * VECTOR_BYTES, sums)
             for row in range(rows):
+                units[0] = broadcast(inputs[row] + at, sums, narrow and vectors == 1)
                 for v in range(vectors):
-                    sums[row * vectors + v] = step(sums[row * vectors + v], inputs[row] + at,
-                                                   panel[v], form)
-            prefetch_far(ahead + at * AHEAD_STEP)
+                    sums[row * vectors + v] = step(sums[row * vectors + v], units[0], panel[v],
+                                                   form, narrow and v == vectors - 1)
+            prefetch_far(ahead)
+            ahead += ahead_step
             weights += vectors * VECTOR_BYTES
             at += 4
-        ahead += 4 * b.depth * AHEAD_STEP
+    b.ahead = ahead
+
+
+cdef inline void fetch_outputs(const Block* b, Py_ssize_t first, int rows, int size) noexcept nogil:
+    """A tile's stores come all at once, and would otherwise wait for their lines in turn."""
+    cdef int row, line
+    for row in range(rows):
+        for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
+            prefetch(b.outputs[first + row] + b.output_offset + line * CACHE_LINE)
 
 
 cdef void finish_floats(const Block* b, Py_ssize_t first, int rows, const vf* sums) noexcept nogil:
@@ -89,7 +104,8 @@ cdef void finish_floats(const Block* b, Py_ssize_t first, int rows, const vf* su
             store_floats(target, vf_clamp(value, vf_set(b.low), vf_set(b.high)), b.itemsize, lanes)
 
 
-cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors) noexcept nogil:
+cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors,
+                            bint narrow) noexcept nogil:
     cdef vf[24] sums
     cdef vf[24] spilled
     cdef vf low, high
@@ -99,7 +115,8 @@ cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors) n
         low = vf_load(b.table + v * VECTOR_BYTES) if b.table != NULL else vf_set(0)
         for row in range(rows):
             sums[row * vectors + v] = low
-    sum_products(&sums[0], b, first, FLOATS, rows, vectors)
+    fetch_outputs(b, first, rows, vectors * VECTOR_BYTES)
+    sum_products(&sums[0], b, first, FLOATS, rows, vectors, narrow)
     cdef char** outputs = b.outputs + first
     cdef Py_ssize_t offset = b.output_offset, lanes = b.columns - last * LANES
     if b.table == NULL:
@@ -119,7 +136,10 @@ cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors) n
         for row in range(rows):
             target = outputs[row] + offset
             for v in range(vectors):
-                if HAS_MASKS and v == last:
+                if narrow and v == last:
+                    vf_store_low(target + v * VECTOR_BYTES,
+                                 vf_clamp(sums[row * vectors + v], low, high), lanes)
+                elif HAS_MASKS and v == last:
                     vf_store_n(target + v * VECTOR_BYTES,
                                vf_clamp(sums[row * vectors + v], low, high), lanes)
                 else:
@@ -142,8 +162,8 @@ cdef void copy_rows(const Block* b, Py_ssize_t first, int rows, const char* valu
                        min(size - done, <Py_ssize_t>VECTOR_BYTES))
 
 
-cdef inline void integer_tile(Block* b, Py_ssize_t first, int form, int rows,
-                              int vectors) noexcept nogil:
+cdef inline void integer_tile(Block* b, Py_ssize_t first, int form, int rows, int vectors,
+                              bint narrow) noexcept nogil:
     cdef const vi* table = <const vi*>b.table
     cdef vi[24] sums
     cdef vi[24] spilled
@@ -155,7 +175,8 @@ cdef inline void integer_tile(Block* b, Py_ssize_t first, int form, int rows,
     if b.row_terms != NULL:
         for i in range(rows * vectors):
             sums[i] = vi_add(sums[i], vi_broadcast(b.row_terms + first + i // vectors))
-    sum_products(&sums[0], b, first, form, rows, vectors)
+    fetch_outputs(b, first, rows, vectors * LANES)
+    sum_products(&sums[0], b, first, form, rows, vectors, narrow)
     if b.itemsize == 4:
         for i in range(rows * vectors):
             spilled[i] = sums[i]
@@ -193,97 +214,113 @@ cdef inline bint fits_registers(int form, int rows, int vectors) noexcept nogil:
     return rows * vectors + vectors + 1 + (form != FLOATS) <= REGISTERS
 
 
-cdef inline Py_ssize_t tiles(Block* b, Py_ssize_t first, int rows, int vectors) noexcept nogil:
-    """Runs whole tiles from row `first`, and returns the first row that is left."""
+cdef inline Py_ssize_t tiles(Block* b, Py_ssize_t first, int rows, int vectors,
+                             bint narrow) noexcept nogil:
+    """Runs whole tiles from row `first`, and returns the first row that is left.
+
+    In a narrow tile, only the low half of the last vector counts.
+    """
     if b.form == FLOATS and fits_registers(FLOATS, rows, vectors):
         while first + rows <= b.rows:
-            float_tile(b, first, rows, vectors)
+            float_tile(b, first, rows, vectors, narrow)
             first += rows
     elif b.form == PAIRS and fits_registers(PAIRS, rows, vectors):
         while first + rows <= b.rows:
-            integer_tile(b, first, PAIRS, rows, vectors)
+            integer_tile(b, first, PAIRS, rows, vectors, False)
             first += rows
     elif b.form == QUADS and fits_registers(QUADS, rows, vectors):
         while first + rows <= b.rows:
-            integer_tile(b, first, QUADS, rows, vectors)
+            integer_tile(b, first, QUADS, rows, vectors, narrow)
             first += rows
     return first
 
 
 cdef Py_ssize_t tiles_1x1(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 1, 1)
+    return tiles(b, first, 1, 1, False)
 
 
 cdef Py_ssize_t tiles_2x1(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 2, 1)
+    return tiles(b, first, 2, 1, False)
 
 
 cdef Py_ssize_t tiles_4x1(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 4, 1)
+    return tiles(b, first, 4, 1, False)
 
 
 cdef Py_ssize_t tiles_6x1(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 6, 1)
+    return tiles(b, first, 6, 1, False)
 
 
 cdef Py_ssize_t tiles_8x1(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 8, 1)
+    return tiles(b, first, 8, 1, False)
 
 
 cdef Py_ssize_t tiles_1x2(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 1, 2)
+    return tiles(b, first, 1, 2, False)
 
 
 cdef Py_ssize_t tiles_2x2(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 2, 2)
+    return tiles(b, first, 2, 2, False)
 
 
 cdef Py_ssize_t tiles_4x2(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 4, 2)
+    return tiles(b, first, 4, 2, False)
 
 
 cdef Py_ssize_t tiles_6x2(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 6, 2)
+    return tiles(b, first, 6, 2, False)
 
 
 cdef Py_ssize_t tiles_8x2(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 8, 2)
+    return tiles(b, first, 8, 2, False)
 
 
 cdef Py_ssize_t tiles_1x3(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 1, 3)
+    return tiles(b, first, 1, 3, False)
 
 
 cdef Py_ssize_t tiles_2x3(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 2, 3)
+    return tiles(b, first, 2, 3, False)
 
 
 cdef Py_ssize_t tiles_4x3(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 4, 3)
+    return tiles(b, first, 4, 3, False)
 
 
 cdef Py_ssize_t tiles_6x3(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 6, 3)
+    return tiles(b, first, 6, 3, False)
 
 
 cdef Py_ssize_t tiles_8x3(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 8, 3)
+    return tiles(b, first, 8, 3, False)
 
 
 cdef Py_ssize_t tiles_1x4(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 1, 4)
+    return tiles(b, first, 1, 4, False)
 
 
 cdef Py_ssize_t tiles_2x4(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 2, 4)
+    return tiles(b, first, 2, 4, False)
 
 
 cdef Py_ssize_t tiles_4x4(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 4, 4)
+    return tiles(b, first, 4, 4, False)
 
 
 cdef Py_ssize_t tiles_6x4(Block* b, Py_ssize_t first) noexcept nogil:
-    return tiles(b, first, 6, 4)
+    return tiles(b, first, 6, 4, False)
+
+
+cdef Py_ssize_t narrow_tiles_8x1(Block* b, Py_ssize_t first) noexcept nogil:
+    return tiles(b, first, 8, 1, True) if HAS_LOW_HALF else first
+
+
+cdef Py_ssize_t narrow_tiles_8x2(Block* b, Py_ssize_t first) noexcept nogil:
+    return tiles(b, first, 8, 2, True) if HAS_LOW_HALF else first
+
+
+cdef Py_ssize_t narrow_tiles_8x3(Block* b, Py_ssize_t first) noexcept nogil:
+    return tiles(b, first, 8, 3, True) if HAS_LOW_HALF else first
 
 
 ctypedef Py_ssize_t (*Tiles)(Block* b, Py_ssize_t first) noexcept nogil
@@ -295,9 +332,15 @@ cdef Tiles[4][5] TILES = [
     [tiles_1x3, tiles_2x3, tiles_4x3, tiles_6x3, tiles_8x3],
     [tiles_1x4, tiles_2x4, tiles_4x4, tiles_6x4, NULL],
 ]
+cdef Tiles[3] NARROW_TILES = [narrow_tiles_8x1, narrow_tiles_8x2, narrow_tiles_8x3]
 
 
 cdef void multiply(Block* b) noexcept nogil:
-    cdef Py_ssize_t first = 0
+    cdef Py_ssize_t first = 0, passes = ceil_div(b.rows, b.tile_rows)
+    # The next panel follows this one, and is fetched at an even pace while this one is used.
+    b.ahead = b.weights + b.segments * b.depth * b.vectors * VECTOR_BYTES
+    b.ahead_step = min(<Py_ssize_t>CACHE_LINE, ceil_div(b.vectors * VECTOR_BYTES, passes))
+    if HAS_LOW_HALF and b.vectors < 4 and b.vectors * LANES - b.columns >= LANES // 2:
+        first = NARROW_TILES[b.vectors - 1](b, first)
     while first < b.rows:
         first = TILES[b.vectors - 1][min(<Py_ssize_t>b.tile_rows, b.rows - first) // 2](b, first)

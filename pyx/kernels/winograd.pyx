@@ -112,8 +112,6 @@ cdef void multiply_points(Block* b, const Args* args, Range panel) noexcept nogi
     for point in range(points):
         b.input_offset = point * args.transformed.plane
         b.output_offset = point * args.products.plane
-        b.ahead = b.weights + size
-        b.ahead_end = b.ahead + size
         (<Multiply>args.multiply)(b)
         b.weights += size
 

@@ -5,6 +5,7 @@
 #define REGISTERS 32
 #define DEPTH_PER_LOAD 1
 #define HAS_MASKS 1
+#define HAS_LOW_HALF 1
 #define HAS_QUAD_DOT 1
 #define QUAD_INPUT_IS_SIGNED 0
 #define PAIRS_ARE_INTERLEAVED 1
@@ -65,6 +66,21 @@ OP vi vi_dot_pair(vi acc, vi a, vi w) {
     return acc;
 }
 OP vi vi_dot_pair_broadcast(vi acc, vi a, vi w) { return vi_dot_pair(acc, a, w); }
+
+/* Cores that split 512 bits in two run these twice as fast; on the others they cost the same. */
+#define ON_LOW_HALF(instruction) \
+    __asm__(instruction " %t2, %t1, %t0" : "+v"(acc) : "v"(a), "v"(w)); \
+    return acc
+OP vf vf_fma_low(vf acc, vf a, vf w) { ON_LOW_HALF("vfmadd231ps"); }
+OP vi vi_dot_quad_low(vi acc, vi a, vi w) { ON_LOW_HALF("vpdpbusd"); }
+OP vf vf_load_low(const void *p, ptrdiff_t n) {
+    return _mm512_castps256_ps512(_mm256_maskz_loadu_ps((__mmask8)lanes_mask(n), p));
+}
+OP vf vf_broadcast_low(const void *p) { return _mm512_castps256_ps512(_mm256_broadcast_ss(p)); }
+OP void vf_store_low(void *p, vf v, ptrdiff_t n) {
+    _mm256_mask_storeu_ps(p, (__mmask8)lanes_mask(n), _mm512_castps512_ps256(v));
+}
+#undef ON_LOW_HALF
 
 /* Packing and unpacking work within 128 bits; this permutation restores the lanes' order. */
 OP __m512i transpose_words(__m512i v) {

@@ -117,6 +117,15 @@ OP void vf_store_half_n(void *p, vf v, ptrdiff_t n) {
 }
 #endif
 
+#ifndef HAS_LOW_HALF
+#define HAS_LOW_HALF 0
+#define vf_fma_low vf_fma
+#define vi_dot_quad_low vi_dot_quad
+#define vf_load_low vf_load_n
+#define vf_broadcast_low vf_broadcast
+#define vf_store_low vf_store_n
+#endif
+
 #if DEPTH_PER_LOAD == 1
 OP vf vf_fma_lane(vf acc, vf w, vf a, int lane) { return vf_fma(acc, w, a); }
 OP vi vi_dot_pair_lane(vi acc, vi a, vi w, int lane) { return vi_dot_pair(acc, a, w); }
@@ -137,6 +146,16 @@ OP void copy_lanes(void *to, const void *from, ptrdiff_t n) {
     else copy_short(to, from, n & (LANES - 1));
 #endif
 }
+OP void flip_16(void *to, const void *from, vb flip) {
+    two_words bytes, mask;
+    memcpy(&bytes, from, 16), memcpy(&mask, &flip, 16);
+    bytes ^= mask;
+    memcpy(to, &bytes, 16);
+}
+OP vi vi_dot(vi acc, vi a, vi w, int taps) {
+    return taps == 4 ? vi_dot_quad(acc, a, w) : vi_dot_pair(acc, a, w);
+}
+OP int32_t vi_first(vi v) { return v[0]; }
 OP vi vi_load_n(const void *p, ptrdiff_t n) { return (vi)vf_load_n(p, n); }
 OP void vi_store_n(void *p, vi v, ptrdiff_t n) { vf_store_n(p, (vf)v, n); }
 OP vf vf_clamp(vf v, vf low, vf high) { return vf_min(high, vf_max(low, v)); }

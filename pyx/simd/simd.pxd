@@ -15,6 +15,7 @@ cdef extern from "simd.h" nogil:
         VECTOR_BYTES
         REGISTERS
         HAS_MASKS  # Partial loads and stores cost no more than whole ones.
+        HAS_LOW_HALF  # The `_low` forms, which leave junk in the upper lanes, can be quicker.
         DEPTH_PER_LOAD  # Above 1, multiplying by a lane beats broadcasting from memory.
         HAS_QUAD_DOT
         QUAD_INPUT_IS_SIGNED
@@ -34,6 +35,7 @@ cdef extern from "simd.h" nogil:
     const char* opaque(const char* p)
     void copy_short(void* to, const void* source, Py_ssize_t n)  # n <= VECTOR_BYTES
     void copy_lanes(void* to, const void* source, Py_ssize_t n)  # n of LANES readable bytes
+    void flip_16(void* to, const void* source, vb flip)  # Copies 16 bytes, XORed.
     vf in_register(vf v)  # Keeps a loaded value from being loaded again for each use.
 
     vf vf_set(float x)
@@ -56,6 +58,10 @@ cdef extern from "simd.h" nogil:
     vf vf_max(vf bound, vf v)  # In these three, a NaN in v survives.
     vf vf_min(vf bound, vf v)
     vf vf_clamp(vf v, vf low, vf high)
+    vf vf_fma_low(vf acc, vf a, vf b)
+    vf vf_broadcast_low(const void* p)
+    vf vf_load_low(const void* p, Py_ssize_t n)
+    void vf_store_low(void* p, vf v, Py_ssize_t n)
     vf vf_from_int(vi v)
     vf vf_from_bits(vi v)
 
@@ -83,13 +89,16 @@ cdef extern from "simd.h" nogil:
     vi vi_mul_high(vi a, vi b)  # floor(a * b / 2^32); in these two, b is not -2^31.
     vi vi_mul_q31(vi a, vi b)  # floor((a * b + 2^30) / 2^31)
     int32_t vi_sum(vi v)
+    int32_t vi_first(vi v)
 
     # A quad is four bytes in a lane; a pair is two int16 values. Weights are signed.
     vi vi_dot_quad(vi acc, vi a, vi w)
+    vi vi_dot_quad_low(vi acc, vi a, vi w)
     vi vi_dot_quad_lane(vi acc, vi a, vi w, int lane)
     vi vi_dot_pair(vi acc, vi a, vi w)
     vi vi_dot_pair_broadcast(vi acc, vi a, vi w)  # a is one pair, from vi_broadcast.
     vi vi_dot_pair_lane(vi acc, vi a, vi w, int lane)
+    vi vi_dot(vi acc, vi a, vi w, int taps)  # Of quads or of pairs.
     vi4 vi_interleave_quads(vb a, vb b, vb c, vb d)
     vi4 vi_interleave_pairs(vb a, vb b)
     vi vi_widen(vb v, int half)  # One half of the bytes, as int16 values.
