@@ -96,6 +96,13 @@ def test_crops_and_channel_slices_are_used_in_place(rng, kind, width, dilation, 
         assert_same_bits(out, op(layer.x), name)
 
 
+def test_only_scattered_channels_need_a_copy(rng, kind):
+    layer = random_layer(rng, kind, "f32", (1, 16, 16, 8))
+    with ac.profile() as profile:
+        layer.operator()(np.asfortranarray(layer.x))
+    assert "Copy" in str(profile)
+
+
 def test_later_writes_to_the_arguments_change_nothing(layer):
     expected = {name: op(layer.x) for name, op in layer.operators().items()}
     operators = layer.operators()

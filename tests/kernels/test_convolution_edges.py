@@ -147,3 +147,15 @@ def test_infinities_stay_in_their_group(rng, kind):
 def test_an_empty_batch_gives_an_empty_output(rng, kind, types):
     layer = random_layer(rng, kind, types, (0, 5, 6, 4))
     assert_same_bits(layer.operator()(layer.x), np.empty((0, 3, 4, len(layer.bias)), layer.x.dtype))
+
+
+@pytest.mark.parametrize("weight", [1, 1.5, 0.333, 300])
+def test_every_float16_value_is_widened_exactly_and_rounded_once(kind, weight):
+    x = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(1, 64, 64, 16)
+    groups = {"groups": 16} if kind == "conv" else {}
+    weights = np.full((1, 1, 1, 16) if groups else (1, 1, 16), weight, np.float16)
+    with np.errstate(all="ignore"):
+        expected = (x.astype(np.float32) * np.float32(weights.flat[0])).astype(np.float16)
+    for name, op in Layer(kind, x, weights, None, groups).operators().items():
+        y = op(x)
+        assert ((y == expected) | np.isnan(y) & np.isnan(expected)).all(), name
