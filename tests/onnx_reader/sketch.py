@@ -110,6 +110,10 @@ def kernels(model, *shapes):
     return {name: layer.kernel for layer in layers for name in layer.name.split(" + ")}
 
 
+def is_copy(layer):
+    return "copy" in layer.kernel or "transpose" in layer.kernel
+
+
 def small_cnn(opset=13, declared=None):
     """A detector in miniature, with a channel shuffle whose sizes come from Shape."""
     s = Sketch(opset)

@@ -9,7 +9,7 @@ import pytest
 from onnx import helper
 
 import armcore as ac
-from tests.onnx_reader.sketch import Sketch, assert_outputs, kernels, small_cnn
+from tests.onnx_reader.sketch import Sketch, assert_outputs, is_copy, kernels, small_cnn
 
 
 @pytest.mark.parametrize("opset", [13, 18, 21])
@@ -114,5 +114,5 @@ def test_nchw_is_converted_only_at_the_edges():
         "Resize", s("MaxPool", x, kernel_shape=[2, 2], strides=[2, 2]), "", np.float32([1, 1, 2, 2])
     )
     model = s.finish(s("Softmax", s("Conv", x, s.random(3, 4, 1, 1)), axis=1)).check()
-    copies = ["copy" in layer.kernel for layer in model.plan().layers]
+    copies = [is_copy(layer) for layer in model.plan().layers]
     assert copies == [True, *[False] * (len(copies) - 2), True]

@@ -90,6 +90,15 @@ def test_what_integers_cannot_hold_is_dequantised(options):
     assert "f32" in kernels(model)["conv"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_dead_channels_bias_near_the_end_of_int32_stays_in_integers():
+    """Quantisers give such a channel the smallest scale at which its bias still fits."""
+    s, scales = Sketch(), SCALES * F([1, 2**-18, 1, 1])
+    bias = s("DequantizeLinear", np.int32([5, 2**31 - 1, 0, 9]), scales / 32, axis=0)
+    model = s.finish(qdq(s, qdq_conv(s, bias, scales), 2**-4, np.int8(0))).check(tolerance=0)
+    assert is_integer(kernels(model)["conv"])
+
+
 def test_a_convolution_with_a_float_output_is_dequantised():
     s = Sketch()
     assert "f32" in kernels(s.finish(qdq_conv(s)).check())["conv"]

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 import armcore as ac
-from tests.onnx_reader.sketch import assert_outputs, kernels, onnxruntime_outputs
+from tests.onnx_reader.sketch import assert_outputs, is_copy, kernels, onnxruntime_outputs
 
 FOLDER = Path(__file__).resolve().parents[3] / "shared" / "models"
 DETECTOR, QUANTISED = FOLDER / "fastestdet_f32.onnx", FOLDER / "yunet_n_int8_qdq.onnx"
@@ -33,12 +33,12 @@ def test_every_fastestdet_tensor_matches_onnxruntime():
     assert_outputs(ac.load(DETECTOR).run(feeds, list(expected)), expected, 1e-4)
 
 
-def test_a_channel_shuffle_copies_each_element_at_most_once():
+def test_fastestdet_copies_under_half_of_what_it_shuffles():
     layers = ac.load(DETECTOR).plan().layers
-    copied = sum(np.prod(layer.output_shape) for layer in layers if "copy" in layer.kernel)
+    copied = sum(np.prod(layer.output_shape) for layer in layers if is_copy(layer))
     edges = 3 * 352 * 352 + 85 * 22 * 22
     shuffles = 3 * 48 * 44 * 44 + 7 * 96 * 22 * 22 + 3 * 192 * 11 * 11
-    assert edges <= copied <= edges + shuffles
+    assert edges <= copied < edges + shuffles / 2
     assert all(layer.kernel != "numpy" for layer in layers)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,8 +45,14 @@ class Weights:
         inner = self.values.ndim - self.axis - 1
         return self.values.astype(np.int16) - self.zero_points.reshape(-1, *[1] * inner)
 
-    def for_kernels(self, dtype: np.dtype) -> tuple[np.ndarray, Quantization] | None:
+    def largest_sums(self) -> np.ndarray:
+        """A bound on each output channel's sum of products with an 8-bit input."""
+        others = tuple(axis for axis in range(self.values.ndim) if axis != self.axis)
+        return 255 * np.abs(self.centred()).sum(others, np.int64)
+
+    def for_kernels(self, b: Builder, dtype: np.dtype) -> tuple[np.ndarray, Quantization] | None:
         """The same weights in a form that goes with an input of `dtype`, if there is one."""
+        b.reserve(self.values.shape, np.int16)  # Layers that share weights each convert them.
         centred, scales = self.centred(), self.scales.astype(np.float32).reshape(-1)
         one_scale = len(np.unique(scales)) == 1
         if centred.min() >= -128 and centred.max() <= 127:
@@ -85,8 +91,7 @@ def requantized(
 def _sums(b: Builder, layer: Layer, x: Tensor, zero_point: int, weights: Weights) -> Tensor:
     """Exact int32 sums. Weights that fit no kernel are split into int8 parts, which do."""
     x = b.with_quant(x, Quantization(1.0, zero_point))
-    unscaled = Weights(weights.values, np.ones(1), weights.zero_points, weights.axis)
-    if whole := unscaled.for_kernels(x.dtype):
+    if whole := replace(weights, scales=np.ones(1)).for_kernels(b, x.dtype):
         return layer(x, whole[0], weight_quant=whole[1])
     rest, parts = weights.centred(), []
     while rest.any():
@@ -162,7 +167,7 @@ def _qlinear_conv(b: Builder, op: Operands) -> Tensor:
     layer, weights = functools.partial(convolve, b, op), _weights(op, 3, 4, 5, 0)
     quant, bias = _activation_quant(op, 1), op.constant(8) if op.optional(8) else None
     x = b.with_quant(op[0], quant)
-    if converted := weights.for_kernels(x.dtype):
+    if converted := weights.for_kernels(b, x.dtype):
         return requantized(b, layer, x, converted, bias, _activation_quant(op, 6), op[7].dtype)
     sums, spatial = _sums(b, layer, x, quant.zero_point, weights), [1] * (x.ndim - 2)
     if bias is not None:
@@ -174,7 +179,7 @@ def _qlinear_conv(b: Builder, op: Operands) -> Tensor:
 def _qlinear_matmul(b: Builder, op: Operands) -> Tensor:
     if _is_kernel_product(op[3], op[2], op[4], op[5]) and (quant := per_tensor(op, 1)):
         x = b.with_quant(op[0], quant)
-        if converted := _weights(op, 3, 4, 5, 1).for_kernels(x.dtype):
+        if converted := _weights(op, 3, 4, 5, 1).for_kernels(b, x.dtype):
             output_quant = _activation_quant(op, 6)
             return requantized(b, b.fully_connected, x, converted, None, output_quant, op[7].dtype)
     return _scaled_sums(b, op, _product_sums(b, op, 3, (2, 5)), _per_row(b, op[1]), op[4])

@@ -52,6 +52,7 @@ class _Product:
     layer: Layer
     x: Tensor
     weights: tuple[np.ndarray, Quantization]
+    largest_bias: np.ndarray  # Per channel, what leaves room in int32 for any input's sums.
     bias: np.ndarray
     bias_error: float
     bounds: tuple[float, float] = (-math.inf, math.inf)
@@ -136,14 +137,15 @@ class IntegerPaths:
         if x is None or op.attribute("alpha", 1) != 1 or op.attribute("beta", 1) != 1:
             return
         weights = self._weights(op)
-        converted = weights.for_kernels(x.dtype) if weights else None
+        converted = weights.for_kernels(b, x.dtype) if weights else None
         if weights is None or converted is None:
             return
         layer: Layer = (
             functools.partial(convolve, b, op) if op.kind == "Conv" else b.fully_connected
         )
         x, no_bias = gemm_matrix(b, op, 0, x), np.zeros(weights.channels, np.int32)
-        product = _Product(op.node.name, layer, x, converted, no_bias, 0.0)
+        largest_bias = np.maximum(2**31 - 1 - weights.largest_sums(), 0)
+        product = _Product(op.node.name, layer, x, converted, largest_bias, no_bias, 0.0)
         if biased := self._with_bias(product, op, 2) if op.optional(2) else product:
             self._products[op.node.outputs[0]] = biased
 
@@ -178,7 +180,7 @@ class IntegerPaths:
         with np.errstate(all="ignore"):
             unit = np.float32(product.x.quant.scale) * np.float32(product.weights[1].scale)
             steps = np.nan_to_num(np.rint(real / np.asarray(unit, np.float64)))
-            bias = (product.bias + steps).clip(-(2**30), 2**30)  # The sums need room as well.
+            bias = (product.bias + steps).clip(-product.largest_bias, product.largest_bias)
             error = float(np.abs((bias - product.bias) * unit - real).max())
         return replace(product, bias=bias.astype(np.int32), bias_error=product.bias_error + error)
 

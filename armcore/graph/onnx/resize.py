@@ -19,11 +19,11 @@ def _targets(op: Operands) -> dict[int, tuple[int, float]]:
     lengths, given = [shape[axis] for axis in axes], sizes or scales
     if (sizes and scales) or len(given) != len(axes):
         raise ValueError(f"scales are {scales} and sizes {sizes}; expected {len(axes)} of either")
-    if not all(0 < value < math.inf for value in (*given, *lengths)):
+    if not all(0 < value < 2**31 for value in (*given, *lengths)):
         raise ValueError(f"cannot resize axes of {lengths} by or to {given}")
     if scales:
-        with np.errstate(over="ignore"):  # In float32, 0.7 of 10 is 7, as exporters mean it.
-            sizes = [int(size) for size in np.multiply(lengths, scales, dtype=np.float32)]
+        # Rounded to float32 first, 0.7 of 10 is 7, as exporters mean it.
+        sizes = np.multiply(lengths, scales, dtype=np.float32).astype(np.int64).tolist()
     else:
         scales = [size / length for size, length in zip(sizes, lengths, strict=True)]
         policy = op.attribute("keep_aspect_ratio_policy", "stretch")
