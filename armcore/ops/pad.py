@@ -20,6 +20,12 @@ _MODES = ("constant", "edge", "reflect", "symmetric", "wrap")  # In the kernel's
 _CELL_BYTES = 4096
 
 
+class _Border(NamedTuple):
+    before: int
+    after: int
+    patterns: tuple[int, ...]  # Each side's constant, repeated to fill eight bytes.
+
+
 class _PaddedAxis(NamedTuple):
     axis: Axis  # Its extent is the output's.
     before: int
@@ -72,6 +78,7 @@ class Pad(Operator):
     def __init__(self, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> None:
         check_choice("mode", mode, _MODES)
         self._mode = mode
+        self._known_borders: dict[Any, list[_Border]] = {}
         self._widths = _numbers(pad_width, "pad_width", "iu", "integers below 2**63")
         self._values = _numbers(constant_values, "constant_values", "biufc", "numbers")
         if (self._widths < 0).any():
@@ -84,9 +91,8 @@ class Pad(Operator):
 
     def _infer(self, x: TensorInfo) -> TensorInfo:
         check_element_size(x)
-        self._patterns(x)
         shape = []
-        for axis, (before, after) in enumerate(self._widths_for(x)):
+        for axis, (before, after, _) in enumerate(self._borders(x)):
             if x.shape[axis] == 0 and before + after and self._mode != "constant":
                 raise ValueError(f"axis {axis} is empty, so mode {self._mode!r} cannot extend it")
             shape.append(before + x.shape[axis] + after)
@@ -95,27 +101,26 @@ class Pad(Operator):
             raise ValueError(f"pad_width gives an output of shape {output.shape}, which is too big")
         return output
 
-    def _widths_for(self, x: TensorInfo) -> list[list[int]]:
-        widths: list[list[int]] = _pairs(self._widths, "pad_width", len(x.shape)).tolist()
-        return widths
-
-    def _patterns(self, x: TensorInfo) -> list[list[int]]:
-        """Each side's constant, repeated to fill eight bytes."""
-        values = _pairs(_exactly(self._values, x.dtype), "constant_values", len(x.shape))
-        repeated = np.ascontiguousarray(values.repeat(8 // x.dtype.itemsize, axis=1))
-        patterns: list[list[int]] = repeated.view(np.uint64).tolist()
-        return patterns
+    def _borders(self, x: TensorInfo) -> list[_Border]:
+        """One for each axis. They are remembered, so that meeting a new shape costs less."""
+        rank, dtype = key = len(x.shape), x.dtype
+        if key not in self._known_borders:
+            widths = _pairs(self._widths, "pad_width", rank).tolist()
+            values = _pairs(_exactly(self._values, dtype), "constant_values", rank)
+            repeated = np.ascontiguousarray(values.repeat(8 // dtype.itemsize, axis=1))
+            pairs = zip(widths, repeated.view(np.uint64).tolist(), strict=True)
+            self._known_borders[key] = [_Border(w[0], w[1], tuple(p)) for w, p in pairs]
+        return self._known_borders[key]
 
     def _loops(self, output: TensorInfo, x: TensorInfo) -> list[_PaddedAxis]:
         """Innermost first, with neighbouring unpadded axes merged."""
         loops: list[_PaddedAxis] = []
         plain: list[Axis] = []
         axes = axes_of(output.shape, output.strides, x.strides)
-        sides = zip(x.shape, self._widths_for(x), self._patterns(x), strict=True)
-        for axis, (length, widths, patterns) in zip(axes, reversed(list(sides)), strict=True):
-            if any(widths):
+        for axis, length, border in zip(axes, x.shape[::-1], self._borders(x)[::-1], strict=True):
+            if border.before or border.after:
                 loops += [_PaddedAxis(whole, 0, whole.extent) for whole in merged(plain)]
-                loops.append(_PaddedAxis(axis, widths[0], length, tuple(patterns)))
+                loops.append(_PaddedAxis(axis, border.before, length, border.patterns))
                 plain = []
             else:
                 plain.append(axis)
