@@ -15,7 +15,7 @@ _UNIT = (0, 1, 1)
 
 def _checked_triple(triple: Sequence[int], dimension: int) -> Triple:
     name = f"window dimension {dimension}"
-    if len(triple) != 3:
+    if not hasattr(triple, "__len__") or len(triple) != 3:
         raise ValueError(f"{name} must be (start, end, step), got {triple!r}")
     start, end, step = (as_integer(value, name, most=2**61) for value in triple)
     if end < start or step < 0 or (step and (end - start) % step):

@@ -47,9 +47,13 @@ def activation_bounds(activation: Any) -> tuple[float, float]:
     if activation is None or isinstance(activation, str):
         if activation in _ACTIVATIONS:
             return _ACTIVATIONS[activation]
-    elif hasattr(activation, "__len__") and len(activation) == 2:
-        low = -math.inf if activation[0] is None else float(activation[0])
-        high = math.inf if activation[1] is None else float(activation[1])
+    else:
+        try:
+            low, high = activation
+            low = -math.inf if low is None else float(low)
+            high = math.inf if high is None else float(high)
+        except (TypeError, ValueError):
+            low = high = math.nan
         if low <= high:
             return low, high
     raise ValueError(f"activation must be {expected}, got {activation!r}")

@@ -69,6 +69,10 @@ def _check_zero_point(quant: Quantization, name: str, dtype: np.dtype[Any]) -> N
         )
 
 
+def _asks_for_sums(output_quant: Any) -> bool:
+    return isinstance(output_quant, str) and output_quant == ACCUMULATORS
+
+
 def _checked_quantization(quant: Any, name: str, channels: int = 1) -> Quantization:
     if quant is None:
         raise ValueError(f"{name} is missing; integer data needs a Quantization")
@@ -104,7 +108,7 @@ class Weights:
         self.is_quantized = values.dtype.kind != "f"
         self.channels = values.shape[-1]
         self.bias = self._checked_bias(bias)
-        self.keeps_sums = self.is_quantized and quants[2] == ACCUMULATORS
+        self.keeps_sums = self.is_quantized and _asks_for_sums(quants[2])
         self._rounds_once = rounds_once
         if self.is_quantized:
             self._take_quantization(*quants)

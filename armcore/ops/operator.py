@@ -202,6 +202,8 @@ class Operator:
         return self._plan((self._input_info(shape, dtype),), hints, mws)
 
     def _input_info(self, shape: Shape, dtype: Any) -> TensorInfo:
+        if not hasattr(shape, "__iter__"):
+            raise TypeError(f"shape must be a sequence of sizes, got {shape!r}")
         sizes = (as_integer(size, "a size in shape", 0) for size in shape)
         dtype = self._default_dtype if dtype is None else np.dtype(dtype).newbyteorder("=")
         return self._in_kernel_layout(TensorInfo.dense(sizes, dtype))
