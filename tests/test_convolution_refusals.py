@@ -50,6 +50,8 @@ def assert_refused(layer, error, words):
         ({"activation": (2, 1)}, ValueError, "activation"),
         ({"activation": (np.nan, 1)}, ValueError, "activation"),
         ({"activation": (0, 1, 2)}, ValueError, "activation"),
+        ({"activation": ("low", "high")}, ValueError, "activation.*low"),
+        ({"activation": np.array(6.0)}, ValueError, "activation"),
         ({"rounding": "nearest"}, ValueError, "rounding.*nearest"),
         ({"layout": "CHWN"}, ValueError, "layout.*CHWN"),
         ({"bias": np.zeros(4, np.float32)}, ValueError, r"bias.*4.*8"),
@@ -80,6 +82,7 @@ def test_float_layers(make, changes, error, words):
         ("u8", {"weight_quant": None}, ValueError, "weight_quant"),
         ("u8", {"output_quant": None}, ValueError, "output_quant"),
         ("u8", {"input_quant": (0.5, 3)}, TypeError, "input_quant"),
+        ("u8", {"output_quant": np.ones(8)}, TypeError, "output_quant"),
         ("u8", {"input_quant": Q(1.0, -1)}, ValueError, "input_quant.*-1"),
         ("s8", {"output_quant": Q(1.0, 128)}, ValueError, "output_quant.*128"),
         ("s8", {"weight_quant": Q(1.0, 128)}, ValueError, "weight_quant.*128"),
@@ -121,6 +124,12 @@ def test_every_other_combination_of_types(make, types):
 def test_other_types_of_weights(make, dtype):
     layer = make()
     assert_refused(layer.but(weights=layer.weights.astype(dtype)), TypeError, f"weights.*{dtype}")
+
+
+@pytest.mark.parametrize("shape", [5, (None, 6, 7, 4), (1, 6.0, 7, 4)])
+def test_a_shape_that_is_not_integers(make, shape):
+    with pytest.raises(TypeError, match="shape"):
+        make().operator().plan(shape)
 
 
 def test_weights_with_an_empty_axis(make):

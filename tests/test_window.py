@@ -25,6 +25,7 @@ def test_a_window_iterates_as_its_triples_and_omitted_dimensions_are_single():
         ([(0, 1, 1), (4, 3, 1)], ValueError, "dimension 1"),
         ([(0, 7, 2)], ValueError, "divides"),
         ([(0, 4, -1)], ValueError, "step"),
+        ((0, 4, 1), ValueError, "start, end, step"),
         ([(0, 4)], ValueError, "start, end, step"),
         ([(0, 2**63, 1)], ValueError, "at most"),
         ([(0, 4.0, 1)], TypeError, "integer"),

@@ -43,6 +43,7 @@ def test_windows_that_see_only_padding(rng, kind, types):
     for geometry in ({"dilation": 3, "padding": 7}, {"stride": 2, "padding": ((9, 0), (1, 12))}):
         random_layer(rng, kind, types, (2, 1, 2, 5), **geometry).check()
     random_layer(rng, kind, types, (1, 2, 2, 5), 1, padding=2).check()
+    random_layer(rng, kind, types, (1, 0, 2, 5), padding=2).check()
 
 
 def test_output_channels_are_grouped_by_input_channel(kind):
@@ -61,7 +62,7 @@ def test_dilation_is_not_lost_on_a_fast_path(kind, dtype):
 @pytest.mark.parametrize("types", ["f32", "s8"])
 @pytest.mark.parametrize("step", [65536, 2**31 - 1])
 def test_huge_strides_and_dilations_do_not_wrap(rng, kind, types, step):
-    layer = random_layer(rng, kind, types, (1, 6, 7, 5))
+    layer = random_layer(rng, kind, types, (1, 6, 7, 5), 3, 2)
     layer.but(stride=step).check(layer.expected[:, :1, :1])
     centre = layer.but(weights=layer.weights[1:2, 1:2])
     centre.but(dilation=step).check(centre.expected)
