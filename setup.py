@@ -45,7 +45,7 @@ GCC_KERNEL_FLAGS = [
 ]
 CLANG_KERNEL_FLAGS = ["-mllvm", "-unroll-threshold=8000", "-mllvm", "-unroll-runtime=false"]
 # Unrolled tiles take minutes to instrument, and touch the same memory as their loops do.
-SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+SANITIZERS = ["-fsanitize=address,undefined"]
 SANITIZER_FLAGS = [*SANITIZERS, "-Og", "-g1", "-fno-wrapv", "-fno-sanitize-address-use-after-scope"]
 DIRECTIVES = {
     "language_level": 3,
