@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,10 +13,6 @@ from armcore._window import Triple, Window, checked_dimension
 
 Routine = tuple[int, bytes]
 Mws = int | Callable[[int], int]
-
-# A launch on the team costs 1 to 3 us, and moves data between caches, so a thread's share
-# should last several times that (scripts/sweep-schedule).
-LEAST_SHARE_CYCLES = 12_000
 
 
 @dataclass(frozen=True)
@@ -67,11 +62,6 @@ def ceil_div(count: int, unit: int) -> int:
 
 def round_up(count: int, unit: int) -> int:
     return ceil_div(count, unit) * unit
-
-
-def mws_for(cycles_per_iteration: float) -> int:
-    """The fewest iterations that are worth a thread."""
-    return max(1, math.ceil(LEAST_SHARE_CYCLES / max(cycles_per_iteration, 1e-3)))
 
 
 def covering(*extents_and_steps: tuple[int, int]) -> list[Triple]:

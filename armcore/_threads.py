@@ -33,13 +33,13 @@ def _from_environment() -> int | None:
 
 _block = _Block()
 _process_count = _from_environment()
-_usable_cores = cache(_system.usable_cores)
+usable_cores = cache(_system.usable_cores)
 
 
 def get_num_threads() -> int:
     """The first that is set of: a `num_threads` block, `set_num_threads`, ARMCORE_NUM_THREADS,
     and the physical cores that affinity, the cgroup quota and OpenMP's limit allow."""
-    return _block.count or _process_count or min(_usable_cores(), native.openmp_thread_limit())
+    return _block.count or _process_count or min(usable_cores(), native.openmp_thread_limit())
 
 
 def set_num_threads(n: int) -> None:
@@ -59,4 +59,4 @@ def num_threads(n: int) -> Iterator[None]:
 
 
 os.register_at_fork(before=native.before_fork, after_in_child=native.after_fork_in_child)
-os.register_at_fork(after_in_child=_usable_cores.cache_clear)
+os.register_at_fork(after_in_child=usable_cores.cache_clear)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from armcore._cpu import ISA, LANES, kernels
-from armcore._kernel import Kernel, mws_for, round_up
+from armcore._kernel import Kernel, round_up
+from armcore._sharing import mws_for
 from armcore._tensor import (
     Array,
     Shape,
@@ -190,7 +191,7 @@ class Winograd:
             f"{ISA}_f32_{self._form.name}_{stage}",
             kernels("winograd").configure(stage, args),
             [(0, 1, 1), (0, self._tiles, 1)],
-            mws=mws_for(_TRANSFORM_CYCLES_PER_VECTOR * matrices[:, 0].size / LANES),
+            mws=mws_for(_TRANSFORM_CYCLES_PER_VECTOR * matrices.size / LANES, self._tiles),
             working_size=args["zeros_size"],
         )
         launch(f"winograd {stage} transform", kernel, tensors)

@@ -49,7 +49,7 @@ class _Link(NamedTuple):
 
     @property
     def overflows_cache(self) -> bool:
-        return self.row_size * self.rows.out_size > l2_size() // 2
+        return self.row_size * self.rows.out_size > l2_size() // 3
 
 
 def _one_image(info: TensorInfo) -> TensorInfo:
@@ -78,9 +78,8 @@ def _chain(links: Sequence[_Link]) -> Kernel:
         return [round_up(rows * link.row_size, 64) for rows, link in held]
 
     # Bands are whole depthwise tiles, and as tall as half of L2 allows.
-    tile = max(part.window[2][2] for part in parts)
-    fitting = (n for n in range(16, tile, -tile) if sum(buffer_sizes(n)) <= l2_size() // 2)
-    band, offset = next(fitting, tile), round_up(max(part.scratch_size for part in parts), 64)
+    fitting = (rows for rows in (16, 12, 8, 4) if sum(buffer_sizes(rows)) <= l2_size() // 2)
+    band, offset = next(fitting, 2), round_up(max(part.scratch_size for part in parts), 64)
     structs: list[dict[str, Any]] = []
     for link, part, size in zip(links, parts, [*buffer_sizes(band), 0], strict=True):
         dims = [dict(zip(("start", "end", "step"), part.window[d], strict=True)) for d in range(6)]

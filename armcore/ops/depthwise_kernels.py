@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcore._cpu import LANES, kernels
-from armcore._kernel import Kernel, ceil_div, covering, mws_for, round_up
+from armcore._kernel import Kernel, ceil_div, round_up
+from armcore._sharing import HANDOVER_CYCLES_PER_BYTE, Extent, planning_threads, shared_out
 from armcore._tensor import Array, address_of, aligned_copy
 from armcore.ops.convolution import Problem
 from armcore.ops.convolution_geometry import Axis
@@ -87,7 +88,7 @@ class DepthwiseTile(NamedTuple):
         geometry = problem.geometry
         tiles = _tiles(geometry.rows, self.rows) * _tiles(geometry.columns, self.columns)
         per_tile = ceil_div(geometry.out_channels, LANES) * self._cycles_per_vector(problem) + 20
-        return geometry.batches * tiles * per_tile * (1 if LANES == 16 else 0.5)
+        return geometry.batches * tiles * per_tile * (0.8 if LANES == 16 else 0.55)
 
     def _pack_floats(self, weights: Weights) -> Array:
         planes = np.concatenate([weights.bias[None], weights.values.reshape(-1, weights.channels)])
@@ -165,26 +166,31 @@ class DepthwiseTile(NamedTuple):
         args |= {
             "geometry": geometry.struct(),
             "itemsize": itemsize,
-            "tiles_ahead": int(__import__("os").environ.get("AH", 1)),
             "low": problem.weights.bounds[0],
             "high": problem.weights.bounds[1],
             "repeat_pattern": address_of(pattern),
         }
-        window = covering(
-            (geometry.out_channels, LANES),
-            (_view_size(geometry.columns), self.columns),
-            (_view_size(geometry.rows), self.rows),
-            (geometry.batches, 1),
+        # Rows keep a thread on the data that it had in the layer before; along any other
+        # dimension, its share crosses between caches.
+        cycles, out_bytes = (
+            self.estimate(problem),
+            geometry.pixels * geometry.out_channels * itemsize,
         )
-        iterations = [end // step for _, end, step in window]
-        # Rows keep a thread on the data that it had in the layer before.
-        dimension = max(range(4), key=lambda d: min(iterations[d], 32) * (1, 0.9, 4, 4.1)[d])
+        handover = HANDOVER_CYCLES_PER_BYTE * out_bytes / planning_threads()
+        rows = _view_size(geometry.rows)
+        window, dimension, mws = shared_out(
+            cycles + handover,
+            Extent(geometry.out_channels, LANES, overhead=2 * handover + 0.05 * cycles),
+            Extent(_view_size(geometry.columns), self.columns, overhead=2 * handover),
+            Extent(rows, granule=self.rows),
+            Extent(geometry.batches),
+        )
         return Kernel(
             name,
             kernels("depthwise").configure(tuple(self), args),
             window,
             split_dimension=dimension,
-            mws=mws_for(self.estimate(problem) / iterations[dimension]),
+            mws=mws,
             working_size=working_size,
             keep=(packed, pattern),
             flops=problem.flops,

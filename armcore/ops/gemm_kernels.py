@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcore._cpu import LANES, TARGET, kernels, l2_size
-from armcore._kernel import Kernel, ceil_div, covering, mws_for, round_up
+from armcore._kernel import Kernel, ceil_div, round_up
+from armcore._sharing import (
+    HANDOVER_CYCLES_PER_BYTE,
+    REREAD_CYCLES_PER_BYTE,
+    Extent,
+    planning_threads,
+    shared_out,
+)
 from armcore._tensor import Array, address_of, aligned_copy, aligned_empty
 from armcore.ops.convolution import Problem
 from armcore.ops.convolution_geometry import Axis, Geometry
@@ -101,10 +108,10 @@ class GemmTile(NamedTuple):
         for vectors, panels in ((self.vectors, whole), (last, int(last > 0))):
             for rows, tiles in ((self.rows, pixels // self.rows), (pixels % self.rows, 1)):
                 # Eight sums hide the multiplier's latency, and loads are not quite free.
-                per_unit = max(rows * vectors, 8) + 0.25 * (rows + 2 * vectors)
+                per_unit = max(rows * vectors, 8) + 0.2 * (rows + 2 * vectors) + (vectors == 1)
                 per_tile = units * per_unit + finish * rows * vectors + 20
                 cycles += panels * tiles * per_tile * (rows > 0)
-        return cycles * (1 if LANES == 16 else 0.5)
+        return cycles * (0.9 if LANES == 16 else 0.45)
 
     def estimate(self, problem: Problem) -> float:
         groups, values = problem.operator._groups, problem.weights.values
@@ -197,7 +204,7 @@ class GemmTile(NamedTuple):
         so then each panel should meet as many rows as L2 holds."""
         weights = 4 * depth * geometry.out_channels
         budget = L1_BUDGET if weights < l2_size() // 8 else l2_size() // 4
-        tiles = max(2, min(budget // (4 * depth * self.rows), 8 if budget == L1_BUDGET else 40))
+        tiles = max(2, min(budget // (4 * depth * self.rows), 16 if budget == L1_BUDGET else 40))
         all_tiles = ceil_div(geometry.pixels, self.rows)
         return self.rows * ceil_div(all_tiles, ceil_div(all_tiles, tiles))
 
@@ -223,21 +230,25 @@ class GemmTile(NamedTuple):
             "high": product.bounds[1],
         }
         depth, columns = geometry.taps * geometry.channels, geometry.out_channels
-        window = covering(
-            (columns, self.vectors * LANES), (geometry.pixels, self.rows), (product.groups, 1)
+        # Threads that split the pixels each read all the weights. Those that split the channels
+        # each read all the input, and leave their output where the next layer does not want it.
+        weights = product.weights.nbytes // product.groups
+        handed_over = geometry.pixels * (
+            geometry.channels * product.input_itemsize / 2
+            + columns * product.output_itemsize / planning_threads()
         )
-        iterations = [end // step for _, end, step in window]
-        # Threads that split the pixels each read all the weights, and the other way round.
-        weighty = depth * columns > geometry.pixels * (geometry.channels + columns)
-        preference = (4 if weighty else 0.5, 1, 1.1)
-        dimension = max(range(3), key=lambda d: min(iterations[d], 16) * preference[d])
-        cycles = product.groups * self.cycles(geometry.pixels, depth, columns)
+        window, dimension, mws = shared_out(
+            product.groups * self.cycles(geometry.pixels, depth, columns),
+            Extent(columns, self.vectors * LANES, overhead=HANDOVER_CYCLES_PER_BYTE * handed_over),
+            Extent(geometry.pixels, granule=2, overhead=REREAD_CYCLES_PER_BYTE * weights),
+            Extent(product.groups),
+        )
         return Kernel(
             name,
             kernels("gemm").configure(args),
             window,
             split_dimension=dimension,
-            mws=mws_for(cycles / iterations[dimension]),
+            mws=mws,
             working_size=patches_offset + block_rows * layout["patch_size"] + 2 * VECTOR_BYTES,
             keep=(product.weights, product.keep),
             flops=2 * product.groups * geometry.pixels * depth * columns,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from armcore._cpu import ISA, LANES, kernels
-from armcore._kernel import Kernel, ceil_div, covering, mws_for, round_up
+from armcore._kernel import Kernel, ceil_div, round_up
+from armcore._sharing import Extent, shared_out
 from armcore._tensor import Array, TensorInfo, aligned_empty, as_array
 from armcore.ops.convolution_geometry import Axis, Geometry
 from armcore.ops.convolution_weights import TYPE_NAMES, Form
@@ -42,15 +43,16 @@ def _pack(b: Array, tile: GemmTile, flip: int) -> tuple[Array, Array]:
         "vectors": tile.vectors,
         "flip": flip,
     }
-    window = covering((columns, tile.vectors * LANES), (count, 1))
-    panel_count = window[0][1] // window[0][2]
     cycles = _PACKING_CYCLES_PER_VECTOR * panels.size / LANES
+    window, dimension, mws = shared_out(
+        cycles, Extent(columns, tile.vectors * LANES), Extent(count)
+    )
     kernel = Kernel(
         f"{ISA}_{TYPE_NAMES[b.dtype]}_pack",
         kernels("gemm").configure_pack(args),
         window,
-        split_dimension=int(count > panel_count),
-        mws=mws_for(cycles / max(count, panel_count)),
+        split_dimension=dimension,
+        mws=mws,
     )
     launch("gemmlowp (packing b)", kernel, (panels, b, sums))
     return panels, sums[:, :columns].astype(np.int64)

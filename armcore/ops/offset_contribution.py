@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from armcore._cpu import ISA, LANES, kernels
-from armcore._kernel import Hints, Kernel, Mws, Plan, covering, empty_kernel, mws_for
+from armcore._kernel import Hints, Kernel, Mws, Plan, empty_kernel
+from armcore._sharing import Extent, shared_out
 from armcore._tensor import Array, Shape, TensorInfo, as_array, as_integer
 from armcore.ops.lowp_validation import StageProblem, validate_output_stage, wrap_int32
 from armcore.ops.operator import launch, written_to
@@ -21,9 +22,13 @@ def _kernel(
     problem: StageProblem, kind: str, stage: dict[str, int], table_size: int, *tensors: TensorInfo
 ) -> Kernel:
     output, sums = tensors
-    window = covering((problem.columns, 4 * LANES), (problem.rows, 1), (problem.batches, 1))
-    iterations = [end // step for _, end, step in window]
-    dimension = max(range(3), key=lambda d: min(iterations[d], 64) * (0.5, 1, 0.9)[d])
+    cycles = _CYCLES_PER_VECTOR * sums.size / LANES
+    window, dimension, mws = shared_out(
+        cycles,
+        Extent(problem.columns, 4 * LANES, overhead=0.1 * cycles),
+        Extent(problem.rows),
+        Extent(problem.batches),
+    )
     args = {
         "stage": stage,
         "rows": problem.rows,
@@ -40,7 +45,7 @@ def _kernel(
         kernels("output_stage").configure(args),
         window,
         split_dimension=dimension,
-        mws=mws_for(_CYCLES_PER_VECTOR * sums.size / LANES / iterations[dimension]),
+        mws=mws,
     )
 
 

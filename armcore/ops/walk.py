@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcore._cpu import ISA, LANES
-from armcore._kernel import Kernel, Routine, covering, mws_for
+from armcore._kernel import Kernel, Routine, covering
+from armcore._sharing import mws_for
 from armcore._tensor import Shape, TensorInfo, as_integer
 from armcore._window import MAX_DIMENSIONS
 
@@ -120,7 +121,7 @@ def walking_kernel(
         make_routine({"walk": walk, **arguments}),
         window,
         split_dimension=split,
-        mws=mws_for(cycles * points / iterations[split]),
+        mws=mws_for(cycles * points, iterations[split]),
         keep=keep,
         flops=flops * points,
     )

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcore._cpu import LANES, kernels, l2_size
-from armcore._kernel import Kernel, ceil_div, covering, mws_for, round_up
+from armcore._kernel import Kernel, ceil_div, round_up
+from armcore._sharing import Extent, planning_threads, shared_out
 from armcore._tensor import Array, address_of, aligned_copy, aligned_empty
 from armcore.ops.convolution import Problem
 from armcore.ops.convolution_geometry import Geometry, Pair
@@ -18,7 +19,7 @@ from armcore.ops.winograd_matrices import Matrix, matrices
 # Deeper than this, F(6x6, 3x3) comes too near the accuracy promised of a default kernel.
 _DEEPEST_DEFAULT_6X6 = 128
 # What one core streams, in bytes a cycle, from the last cache and from memory.
-_CACHE_RATE, _MEMORY_RATE, _CACHE_SHARE = 16, 6, 12 << 20
+_CACHE_RATE, _MEMORY_RATE, _CACHE_SHARE = 10, 7, 12 << 20
 
 
 def streaming_cycles(size: int) -> float:
@@ -74,9 +75,13 @@ class WinogradForm(NamedTuple):
         """As many as half of L2 holds, but enough to pay for streaming the weights."""
         per_tile = 4 * self.points * (geometry.channels + gemm.vectors * LANES)
         weights = 4 * self.points * geometry.channels * geometry.out_channels
-        least = 12 if weights < l2_size() else 24 if weights < _CACHE_SHARE else 48
+        least = 12 if weights < 0.75 * l2_size() else 24 if weights < 2 * l2_size() else 48
         tiles = min(max(l2_size() // 2 // per_tile, least), 48, max(1, self.tiles(geometry)))
         return round_up(tiles, gemm.rows)
+
+    def _transform_cycles(self, geometry: Geometry, channels: int) -> float:
+        per_vector = (2 + 0.9 * max(self.tile)) * (1 if LANES == 16 else 0.6)
+        return self.tiles(geometry) * self.points * (ceil_div(channels, LANES) * per_vector + 2)
 
     def estimate(self, problem: Problem) -> float:
         geometry = problem.geometry
@@ -85,9 +90,7 @@ class WinogradForm(NamedTuple):
         blocks = ceil_div(tiles, self._block_tiles(geometry, gemm))
         products = self.points * gemm.cycles(tiles, channels, outputs)
         streaming = blocks * streaming_cycles(4 * self.points * channels * outputs)
-        vectors = ceil_div(channels, LANES) + ceil_div(outputs, LANES)
-        per_point = (3 + 0.9 * max(self.tile)) * (1 if LANES == 16 else 0.6)
-        transforms = tiles * self.points * (vectors * per_point + 4)
+        transforms = sum(self._transform_cycles(geometry, n) for n in (channels, outputs))
         too_deep = self.tile == (6, 6) and channels > _DEEPEST_DEFAULT_6X6
         overlapped = max(products, streaming) + 0.3 * min(products, streaming)
         return (overlapped + transforms) * (2 if too_deep else 1)
@@ -168,16 +171,24 @@ class WinogradForm(NamedTuple):
             plane = round_up(block * row, 128) + 64
             args[field] = {"offset": offset, "row": row, "plane": plane}
             offset += self.points * plane
-        window = covering((geometry.out_channels, width), (tiles, 1))
-        panels = window[0][1] // width
-        # With few tiles, sharing out the weights beats having every thread read them all.
-        by_channel = panels > 1 and tiles <= 24 and packed.nbytes > l2_size()
+        # Threads that split the tiles each read all the weights; those that split the channels
+        # each transform all the input.
+        cycles, rereading = self.estimate(problem), 0.6 * streaming_cycles(packed.nbytes)
+        window, dimension, mws = shared_out(
+            cycles,
+            Extent(
+                geometry.out_channels,
+                width,
+                overhead=2 * self._transform_cycles(geometry, geometry.channels),
+            ),
+            Extent(tiles, overhead=rereading * (tiles < block * planning_threads())),
+        )
         return Kernel(
             name,
             kernels("winograd").configure("fused", args),
             window,
-            split_dimension=0 if by_channel else 1,
-            mws=mws_for(self.estimate(problem) / (panels if by_channel else tiles)),
+            split_dimension=dimension,
+            mws=mws,
             working_size=offset,
             keep=(packed, bias),
             flops=problem.flops,

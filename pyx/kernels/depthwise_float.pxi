@@ -6,10 +6,6 @@ ctypedef struct Tiles:
     char** outputs
     const vf* weights  # For each vector of channels: the bias, then the taps.
     Py_ssize_t count, input_step, output_step  # Adjacent tiles that the tables serve.
-    # Cursors that run through the next strip in address order, since the hardware's prefetcher
-    # loses track of a tile's many streams. NULL for tensors that are in cache, or not dense.
-    const char* next_inputs
-    const char* next_outputs
     Py_ssize_t channels, height, width, stride
     float low, high
     int itemsize
@@ -40,7 +36,7 @@ cdef inline void feed_row(vf* sums, vf value, const vf* weights, int x, int size
     for kx in range(size):
         column = (x - kx) // stride
         if kx <= x and column * stride == x - kx and column < columns:
-            sums[column] = vf_fma(sums[column], value, weights[kx])
+            sums[column] = vf_fma_in_order(sums[column], value, weights[kx])
 
 
 cdef inline void sum_by_filter_row(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at,
@@ -52,7 +48,7 @@ cdef inline void sum_by_filter_row(vf* sums, const Tiles* t, const vf* taps, Py_
     cdef Py_ssize_t _
     cdef vf[7] weights
     cdef vf value
-    for _ in range(t.height):
+    for _ in range(3 if size == 3 else t.height):
         for x in range(size):
             weights[x] = in_register(taps[x])
         for row in range(rows):
@@ -61,7 +57,7 @@ cdef inline void sum_by_filter_row(vf* sums, const Tiles* t, const vf* taps, Py_
                 feed_row(sums + row * columns, in_register(value), weights, x, size, stride,
                          columns)
         taps += size
-        inputs += span
+        inputs = <const char**>opaque(<const char*>(inputs + span))
 
 
 cdef inline void sum_any_filter(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at,
@@ -79,25 +75,13 @@ cdef inline void sum_any_filter(vf* sums, const Tiles* t, const vf* taps, Py_ssi
         inputs += (columns - 1) * stride + t.width
 
 
-cdef inline const char* fetch_ahead(const char* cursor, int size) noexcept nogil:
-    cdef int line
-    for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
-        prefetch_far(cursor + line * CACHE_LINE)
-    return cursor + size
-
-
-cdef inline void float_vector(Tiles* t, const vf* weights, Py_ssize_t input_at,
+cdef inline void float_vector(const Tiles* t, const vf* weights, Py_ssize_t input_at,
                               Py_ssize_t output_at, int itemsize, Py_ssize_t lanes, int size,
                               int stride, int rows, int columns) noexcept nogil:
     cdef vf[16] sums
     cdef int i
     for i in range(rows * columns):
         sums[i] = weights[0]
-    if t.next_inputs != NULL:
-        t.next_inputs = fetch_ahead(t.next_inputs,
-                                    rows * columns * stride * stride * LANES * itemsize)
-    if t.next_outputs != NULL:
-        t.next_outputs = fetch_ahead(t.next_outputs, rows * columns * LANES * itemsize)
     if size == 0:
         sum_any_filter(sums, t, weights + 1, input_at, itemsize, lanes, columns)
     elif size == 3 and REGISTERS == 32:
@@ -111,7 +95,7 @@ cdef inline void float_vector(Tiles* t, const vf* weights, Py_ssize_t input_at,
         store_floats(outputs[i] + output_at, vf_clamp(sums[i], low, high), itemsize, lanes)
 
 
-cdef inline void float_tiles_of(Tiles* t, int itemsize, int size, int stride, int rows,
+cdef inline void float_tiles_of(const Tiles* t, int itemsize, int size, int stride, int rows,
                                 int columns) noexcept nogil:
     cdef Py_ssize_t tile, vector, at, whole = t.channels // LANES, rest = t.channels % LANES
     cdef Py_ssize_t packed = 1 + t.height * t.width
@@ -126,7 +110,7 @@ cdef inline void float_tiles_of(Tiles* t, int itemsize, int size, int stride, in
                          tile * t.output_step + at, itemsize, rest, size, stride, rows, columns)
 
 
-cdef inline void float_tiles(Tiles* t, int size, int stride, int rows,
+cdef inline void float_tiles(const Tiles* t, int size, int stride, int rows,
                              int columns) noexcept nogil:
     if t.itemsize == 4:
         float_tiles_of(t, 4, size, stride, rows, columns)
@@ -188,18 +172,14 @@ cdef inline void filter_floats(const Args* args, const View* view, char* space, 
     while y < view.y.end:
         top = y * view.rows.stride - view.rows.pad
         whole_rows = top >= 0 and top + (rows - 1) * stride + t.height <= y_in.end
-        x, t.next_inputs, t.next_outputs = view.x.start, NULL, NULL
-        if args.tiles_ahead & 1:
-            t.next_inputs = view.input + (top + (rows - 1) * stride + size) * view.rows.input_stride
-        if args.tiles_ahead & 2:
-            t.next_outputs = view.output + (y + rows) * view.rows.output_stride
+        x = view.x.start
         while x < view.x.end:
             left = x * view.columns.stride - view.columns.pad
             t.count = 1
             if whole_rows and left >= 0 and left + step + reach <= x_in.end:
                 t.count += (x_in.end - reach - left) // step
             point_at_tile(&t, view, y_in, x_in, y, x, space, discard, size, stride, rows, columns)
-            float_tiles(<Tiles*>opaque(<const char*>&t), size, stride, rows, columns)
+            float_tiles(<const Tiles*>opaque(<const char*>&t), size, stride, rows, columns)
             x += t.count * columns
         y += rows
 

@@ -10,7 +10,7 @@
 #define PAIRS_ARE_INTERLEAVED 1
 
 #define I(v) ((__m256i)(v))
-OP vf in_register(vf v) { __asm__("" : "+x"(v)); return v; }
+OP vf in_register(vf v) { __asm__ volatile("" : "+x"(v)); return v; }
 
 /* Masked loads are quick everywhere; masked stores are microcoded on AMD. */
 OP vf vf_load_n(const void *p, ptrdiff_t n) {
@@ -24,6 +24,11 @@ OP vb vb_load_n(const void *p, ptrdiff_t n) {
 OP vf vf_load_half(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
 OP void vf_store_half(void *p, vf v) { _mm_storeu_si128(p, _mm256_cvtps_ph(v, 0)); }
 
+/* In program order, since GCC would sink the sums below the loads and run out of registers. */
+OP vf vf_fma_in_order(vf acc, vf a, vf b) {
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+x"(acc) : "x"(a), "x"(b));
+    return acc;
+}
 OP vf vf_fma(vf acc, vf a, vf b) { return _mm256_fmadd_ps(a, b, acc); }
 OP vf vf_max(vf bound, vf v) { return _mm256_max_ps(bound, v); }
 OP vf vf_min(vf bound, vf v) { return _mm256_min_ps(bound, v); }

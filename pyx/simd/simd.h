@@ -117,6 +117,9 @@ OP void vf_store_half_n(void *p, vf v, ptrdiff_t n) {
 }
 #endif
 
+#ifndef ARMCORE_AVX2
+#define vf_fma_in_order vf_fma
+#endif
 #ifndef HAS_LOW_HALF
 #define HAS_LOW_HALF 0
 #define vf_fma_low vf_fma

@@ -54,6 +54,7 @@ cdef extern from "simd.h" nogil:
     vf vf_div(vf a, vf b)
     vf vf_sqrt(vf v)
     vf vf_fma(vf acc, vf a, vf b)
+    vf vf_fma_in_order(vf acc, vf a, vf b)  # The compiler may not move it.
     vf vf_fma_lane(vf acc, vf w, vf a, int lane)
     vf vf_max(vf bound, vf v)  # In these three, a NaN in v survives.
     vf vf_min(vf bound, vf v)
