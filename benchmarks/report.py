@@ -65,7 +65,12 @@ def details(results: Results, suite: Suite, labels: Sequence[str], counts: Seque
     """A row per case and thread count, with every entrant's time in microseconds."""
     names = [entrant.name for entrant in suite.entrants]
     targets = [target for target in suite.targets if target.cases is None]
-    header = ["Case", "Threads", *names, *(f"vs {target.label}" for target in targets)]
+    header = [
+        "Case",
+        "Threads",
+        *names,
+    ]
+    header += [target.label if target.per_thread else f"vs {target.label}" for target in targets]
     header += ["Of the limit", "Kernel", "Best other"]
     rows = []
     for threads in counts:

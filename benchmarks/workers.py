@@ -75,8 +75,8 @@ def _serve(connection) -> None:
             return
         try:
             result = getattr(runner, method)(*arguments)
-        except UnavailableError as error:
-            result = error
+        except (UnavailableError, ImportError) as error:
+            result = UnavailableError(str(error))
         except Exception as error:  # reported in the results; the race goes on
             result = FailedError(f"{type(error).__name__}: {' '.join(str(error).split())}"[:300])
         connection.send(result)

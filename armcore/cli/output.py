@@ -26,12 +26,12 @@ def print_table(columns: Sequence[Column], records: Sequence[Record]) -> None:
     for column in columns:
         table.add_column(column.title, justify="right" if column.numeric else "left", no_wrap=True)
     for record in records:
-        table.add_row(*(Text(printable(column.cell(record))) for column in columns))
+        table.add_row(*(Text("\n".join(column.lines(record))) for column in columns))
     terminal, wide = Console(), Console(width=_UNLIMITED)
     excess = wide.measure(table).maximum - terminal.width
     if terminal.is_terminal and excess > 0 and records:
         first = table.columns[0]
-        longest = max(len(columns[0].cell(record)) for record in records)
+        longest = max(len(line) for record in records for line in columns[0].lines(record))
         first.no_wrap, first.overflow, first.max_width = False, "fold", max(longest - excess, 32)
     wide.print(table)
 

@@ -78,6 +78,8 @@ def execute(options: argparse.Namespace) -> dict[str, Any]:
         counts = " or ".join(str(count) for count in classes.values() if count)
         wanted = f"expected {counts}, one per class" if counts else "no output is a list of scores"
         raise ValueError(f"{options.labels} has {len(labels)} labels; {wanted}")
+    if len(classes) > 1:  # a detector, most likely: only labels mark an output as classes
+        classes = {name: n if labels and n == len(labels) else None for name, n in classes.items()}
     result["outputs"] = [
         _describe(model, name, y, classes[name], options.top, labels) for name, y in outputs.items()
     ]
@@ -126,8 +128,7 @@ def _describe(
     description: dict[str, Any] = {"name": name, "shape": y.shape, "dtype": y.dtype.name}
     description["range"] = [json_number(real.min()), json_number(real.max())] if y.size else None
     if classes and (real.dtype.kind == "f" or y.dtype.itemsize == 1):
-        fitting = labels if labels and len(labels) == classes else None
-        description["top"] = best_classes(real.reshape(-1, classes), top, fitting)
+        description["top"] = best_classes(real.reshape(-1, classes), top, labels)
     return description
 
 

@@ -15,7 +15,7 @@ from armcore.profiler.table import Record, printable
 
 # A kernel takes the colour of the first of these words that its name holds.
 _FAMILIES = (
-    ("fused", "C4", ("chain", "fused")),
+    ("fused", "C4", (" + ",)),
     ("Winograd", "C2", ("winograd",)),
     ("GEMM", "C0", ("gemm",)),
     ("depthwise", "C1", ("native", "_s1_", "_s2_")),

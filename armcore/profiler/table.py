@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 Record = dict[str, Any]
@@ -12,6 +13,10 @@ class Column(NamedTuple):
     title: str
     cell: Callable[[Record], str]
     numeric: bool = True
+
+    def lines(self, record: Record) -> list[str]:
+        """The cell as safe text. The parts of a fused layer each get a line."""
+        return printable(self.cell(record)).replace(" + ", "\n+ ").split("\n")
 
 
 def printable(text: str) -> str:
@@ -24,9 +29,9 @@ def shape_text(shape: Sequence[int]) -> str:
 
 
 COLUMNS = (
-    Column("layer", lambda r: printable(r["name"]), numeric=False),
+    Column("layer", lambda r: r["name"], numeric=False),
     Column("kernel", lambda r: r["kernel"], numeric=False),
-    Column("input", lambda r: " ".join(map(shape_text, r["input_shapes"])), numeric=False),
+    Column("input", lambda r: " + ".join(map(shape_text, r["input_shapes"])), numeric=False),
     Column("output", lambda r: shape_text(r["output_shape"]), numeric=False),
     Column("calls", lambda r: str(r["calls"])),
     Column("us", lambda r: f"{r['time_us']:.1f}"),
@@ -48,12 +53,14 @@ def total(records: Sequence[Record]) -> str:
 
 
 def as_text(records: Sequence[Record]) -> str:
+    rows = [tuple(column.title for column in COLUMNS)]
+    for record in records:
+        rows += zip_longest(*(column.lines(record) for column in COLUMNS), fillvalue="")
     columns = []
-    for column in COLUMNS:
-        cells = [column.title, *map(column.cell, records)]
+    for column, cells in zip(COLUMNS, zip(*rows, strict=True), strict=True):
         width = max(map(len, cells))
         columns.append([c.rjust(width) if column.numeric else c.ljust(width) for c in cells])
-    lines = ["  ".join(row) for row in zip(*columns, strict=True)] if records else []
+    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)] if records else []
     return "\n".join([*lines, total(records)])
 
 
@@ -69,7 +76,7 @@ def as_html(records: Sequence[Record]) -> str:
         return f"<tr>{''.join(cells)}</tr>"
 
     head = row("th", [column.title for column in COLUMNS])
-    body = "".join(row("td", [column.cell(record) for column in COLUMNS]) for record in records)
+    body = "".join(row("td", [" ".join(c.lines(record)) for c in COLUMNS]) for record in records)
     # The classes stop Jupyter from typesetting what stands between dollar signs.
     return (
         f'<table class="tex2jax_ignore mathjax_ignore"><caption>{total(records)}</caption>'

@@ -86,7 +86,7 @@ def test_a_model_has_a_row_per_planned_layer_and_the_same_result(rng):
     records, layers = profile.records(), model.plan(x.shape).layers
     assert [(r["name"], r["kernel"]) for r in records] == [(la.name, la.kernel) for la in layers]
     assert sum(record["share"] for record in records) == pytest.approx(1)
-    assert len(str(profile).splitlines()) == len(layers) + 2
+    assert f"{len(layers)} layers" in str(profile)
     json.dumps(records, allow_nan=False)
 
 
@@ -141,6 +141,11 @@ def test_the_trace_has_a_span_per_sub_window_on_named_tracks(tmp_path, strategy)
         times = sorted((span["ts"], span["dur"]) for span in spans if span["tid"] == track)
         edges = np.round([(start, start + length) for start, length in times], 3).ravel()
         assert edges[0] >= 0 and (np.diff(edges) >= 0).all()
+
+
+def test_a_fused_layer_has_a_line_for_each_part():
+    _, first, second, _ = str(profile_of([(-1, 0, 9), (0, 0, 9)], name="a + b")).splitlines()
+    assert (first.split()[:2], second) == (["a", "made_up"], "+ b")
 
 
 def test_names_stay_text(tmp_path):
