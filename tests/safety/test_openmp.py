@@ -25,9 +25,10 @@ def test_every_window_runs_when_openmp_grants_fewer_threads(serial, setting):
 
 
 _ON_EIGHT_CORES = """
-    import armcore as ac, armcore._threads
+    from unittest import mock
+    import armcore as ac
     from tests.safety import jobs
-    armcore._threads._usable_cores = lambda: 8
+    armcore._threads.usable_cores = lambda: 8
 
     def windows():
         return len(jobs.make("gemm").plan((1, 256, 256, jobs.CHANNELS)).sub_windows)
