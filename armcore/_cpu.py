@@ -40,6 +40,9 @@ def kernels(family: str) -> Any:
 
 TARGET = kernels("target")
 LANES: int = TARGET.lanes
+VECTOR_BYTES = 4 * LANES
+# What a core can count on in a last-level cache, whatever its size: others use it too.
+SHARED_CACHE_BYTES = 12 << 20
 
 
 class CpuInfo(NamedTuple):

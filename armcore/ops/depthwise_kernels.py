@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._cpu import LANES, kernels
+from armcore._cpu import LANES, SHARED_CACHE_BYTES, VECTOR_BYTES, kernels
 from armcore._kernel import Kernel, ceil_div, round_up
 from armcore._sharing import HANDOVER_CYCLES_PER_BYTE, Extent, planning_threads, shared_out
 from armcore._tensor import Array, address_of, aligned_copy
 from armcore.ops.convolution import Problem
-from armcore.ops.convolution_geometry import Axis
+from armcore.ops.convolution_geometry import Axis, Geometry
 from armcore.ops.convolution_weights import Form, Weights, zero_extended
 from armcore.ops.requantize import NO_STAGE
 
-VECTOR_BYTES = 4 * LANES
 # Interleaved and repeated inputs are read back at once, so they should stay in L1.
 STAGING_BYTES = 16 << 10
 
@@ -34,6 +33,14 @@ def _span(axis: Axis, outputs: int) -> int:
 def _tiles(axis: Axis, tile: int) -> int:
     short, longer = divmod(axis.out_size, axis.dilation)
     return longer * ceil_div(short + 1, tile) + (axis.dilation - longer) * ceil_div(short, tile)
+
+
+def _streams_from_memory(geometry: Geometry, itemsize: int) -> bool:
+    """Whether the input is dense, and so large that prefetching it in address order pays."""
+    rows, columns, pixel = geometry.rows, geometry.columns, geometry.out_channels * itemsize
+    size = (geometry.batches * rows.size * columns.size + geometry.pixels) * pixel
+    is_plain = rows.dilation == columns.dilation == 1 and columns.input_stride == pixel
+    return is_plain and size > SHARED_CACHE_BYTES
 
 
 def _repeat_pattern(multiplier: int, itemsize: int) -> Array:
@@ -166,6 +173,7 @@ class DepthwiseTile(NamedTuple):
         args |= {
             "geometry": geometry.struct(),
             "itemsize": itemsize,
+            "fetches_ahead": _streams_from_memory(geometry, itemsize),
             "low": problem.weights.bounds[0],
             "high": problem.weights.bounds[1],
             "repeat_pattern": address_of(pattern),

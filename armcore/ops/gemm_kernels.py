@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._cpu import LANES, TARGET, kernels, l2_size
+from armcore._cpu import LANES, TARGET, VECTOR_BYTES, kernels, l2_size
 from armcore._kernel import Kernel, ceil_div, round_up
 from armcore._sharing import (
     HANDOVER_CYCLES_PER_BYTE,
@@ -22,7 +22,6 @@ from armcore.ops.convolution_geometry import Axis, Geometry
 from armcore.ops.convolution_weights import Form, zero_extended
 from armcore.ops.requantize import NO_STAGE
 
-VECTOR_BYTES = 4 * LANES
 L1_BUDGET = 16 << 10
 # Below this many channels, a pointer per tap costs more than copying the border's filter rows.
 MERGED_TAPS_CHANNELS = 32
@@ -181,8 +180,10 @@ class GemmTile(NamedTuple):
         conversion = {1: _FROM_HALF, 2: _FLIP_AND_WIDEN, 4: _FLIP}[self.taps]
         if product.input_itemsize == 4 or (self.taps == 4 and whole_units and not product.flip):
             conversion = _COPY
-        is_flat = whole_units and columns.stride * columns.input_stride == tap_size
-        segments, patch_size = 1, 4 * depth + 2 * VECTOR_BYTES * (not is_flat)
+        is_flat = pointwise and columns.stride * columns.input_stride == tap_size
+        segments, patch_size = 1, 4 * depth + 2 * VECTOR_BYTES
+        if is_flat:  # The last unit of a row may run into the next; its weights are zero there.
+            patch_size = 4 * geometry.channels // self.taps
         if conversion == _COPY:
             merged = adjoin and columns.kernel > 1 and geometry.channels < MERGED_TAPS_CHANNELS
             segments = geometry.rows.kernel if merged else geometry.taps
@@ -223,6 +224,9 @@ class GemmTile(NamedTuple):
             "patches_offset": patches_offset,
             "inner_start": inner_start,
             "inner_end": inner_end,
+            "fetches_inputs": layout["is_flat"]
+            and layout["conversion"] == _COPY
+            and product.weights.nbytes <= 2 * L1_BUDGET,
             "form": self.taps,
             "tile_rows": self.rows,
             "vectors": self.vectors,

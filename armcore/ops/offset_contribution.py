@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,19 @@ from armcore._kernel import Hints, Kernel, Mws, Plan, empty_kernel
 from armcore._sharing import Extent, shared_out
 from armcore._tensor import Array, Shape, TensorInfo, as_array, as_integer
 from armcore.ops.lowp_validation import StageProblem, validate_output_stage, wrap_int32
-from armcore.ops.operator import launch, written_to
+from armcore.ops.operator import CACHED_CONFIGURATIONS, launch, written_to
 from armcore.ops.output_stage import OutputStage
-from armcore.ops.requantize import NO_STAGE, pack_stage
+from armcore.ops.requantize import pack_stage
 
 _CYCLES_PER_VECTOR = 12
 
 
+@lru_cache(CACHED_CONFIGURATIONS)
 def _kernel(
-    problem: StageProblem, kind: str, stage: dict[str, int], table_size: int, *tensors: TensorInfo
+    problem: StageProblem, stage: OutputStage, output: TensorInfo, sums: TensorInfo
 ) -> Kernel:
-    output, sums = tensors
+    per_channel = len(stage.multipliers) > 1
+    packed = pack_stage(stage, np.zeros((1, problem.columns if per_channel else LANES), np.int32))
     cycles = _CYCLES_PER_VECTOR * sums.size / LANES
     window, dimension, mws = shared_out(
         cycles,
@@ -30,10 +33,11 @@ def _kernel(
         Extent(problem.batches),
     )
     args = {
-        "stage": stage,
+        "stage": packed.struct,
+        "table_step": packed.table.shape[1] * per_channel,
         "rows": problem.rows,
         "columns": problem.columns,
-        "table_batch_stride": table_size // problem.batches * problem.batched_sum_col,
+        "terms_batch_stride": 4 * problem.columns * problem.batched_sum_col,
         "input_batch_stride": sums.strides[0],
         "input_row_stride": sums.strides[1],
         "output_batch_stride": output.strides[0],
@@ -41,11 +45,12 @@ def _kernel(
         "row_sum_factor": wrap_int32(-problem.b_zero_point),
     }
     return Kernel(
-        f"{ISA}_output_stage_{kind}",
+        f"{ISA}_output_stage_{stage.kind}",
         kernels("output_stage").configure(args),
         window,
         split_dimension=dimension,
         mws=mws,
+        keep=packed.table,
     )
 
 
@@ -80,7 +85,7 @@ def plan(
         bias=_described(bias, "bias"),
     )
     infos = [TensorInfo.dense(problem[:3], dtype) for dtype in (stage.dtype, np.int32)]
-    kernel = _kernel(problem, stage.kind, NO_STAGE, 0, *infos) if infos[0].size else empty_kernel()
+    kernel = _kernel(problem, stage, *infos) if infos[0].size else empty_kernel()
     return kernel.rescheduled(hints, mws).plan(problem.output_shape)
 
 
@@ -116,20 +121,17 @@ def offset_contribution_output_stage(
     inputs = (mm, sum_row) if problem.uses_sum_row else (mm,)
 
     def compute(output: Array) -> None:
-        column_terms = np.full((1, problem.columns), problem.k_term, np.int64)
+        terms = np.full((1, problem.columns), problem.k_term, np.int32)
         if bias is not None:
-            column_terms += bias
+            terms += bias
         if problem.uses_sum_col:
-            column_sums = sum_col.reshape(-1, problem.columns).astype(np.int64)
-            column_terms = column_terms - problem.a_zero_point * column_sums
-        packed = pack_stage(stage, column_terms)
+            terms = terms - np.int32(problem.a_zero_point) * sum_col.reshape(-1, problem.columns)
         sums = mm.reshape(problem[:3])
         if not TensorInfo.of(sums).has_dense_rows:
             sums = np.ascontiguousarray(sums)
         tensors = output.reshape(problem[:3]), sums
-        infos = map(TensorInfo.of, tensors)
-        kernel = _kernel(problem, stage.kind, packed.struct, packed.table.nbytes, *infos)
-        extras = packed.table, *map(np.ascontiguousarray, inputs[1:])
+        kernel = _kernel(problem, stage, *map(TensorInfo.of, tensors))
+        extras = tuple(map(np.ascontiguousarray, (terms, *inputs[1:])))
         launch("offset_contribution_output_stage", kernel, tensors + extras)
 
     return written_to(out, problem.output_shape, problem.output_dtype, inputs, compute)

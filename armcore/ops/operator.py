@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcore._kernel import Hints, Kernel, Mws, Plan, empty_kernel
-from armcore._native.scheduler import aligned_empty
+from armcore._native.scheduler import aligned_empty, launch_if_alike
 from armcore._recording import Call, recording
 from armcore._tensor import Array, Shape, TensorInfo, as_array, as_integer, view_array
 from armcore._threads import get_num_threads
@@ -24,7 +24,7 @@ class _Configuration(NamedTuple):
     inputs: tuple[TensorInfo, ...]
     copied_inputs: tuple[bool, ...]
     copies_output: bool
-    is_direct: bool
+    shortcut: tuple[Kernel, Any, Any] | None
 
 
 def _restore(cls: type[Operator], version: int, args: Any, keywords: Any) -> Operator:
@@ -58,15 +58,6 @@ def copy_into(destination: Array, source: Array) -> None:
 
 def _is_plain(array: Array) -> bool:
     return array.flags.aligned and array.dtype.isnative
-
-
-def _is_ready_to_write(out: Any, expected: TensorInfo, x: Array) -> bool:
-    return (
-        type(out) is np.ndarray
-        and (out.shape, out.strides, out.dtype) == expected
-        and out.flags.behaved
-        and not np.may_share_memory(out, x)
-    )
 
 
 def _overlaps_itself(array: Array) -> bool:
@@ -138,6 +129,8 @@ class Operator:
 
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _configurations: dict[Any, _Configuration]
+    # The kernel, output and input of the last call that needed no copy.
+    _last_call: tuple[Kernel, Any, Any] | None = None
     # The axes that turn a caller's array into the kernel's layout, if the two differ.
     _to_kernel_axes: Shape | None = None
     _default_dtype: np.dtype[Any] = np.dtype(np.float32)
@@ -178,16 +171,10 @@ class Operator:
         working_space: Any = None,
     ) -> Array:
         """Runs on `x`. `hints`, `mws` and `working_space` override the operator's own."""
-        if type(x) is np.ndarray and hints is mws is working_space is recording.get() is None:
-            known = self._configurations.get(((x.shape, x.strides, x.dtype), None))
-            if known is not None and known.is_direct and x.flags.aligned:
-                if out is None:
-                    out = aligned_empty(known.output.shape, known.output.dtype)
-                elif not _is_ready_to_write(out, known.output, x):
-                    return self._run((x,), out)
-                kernel: Any = known.kernel
-                kernel.launch((out, x), 1 if kernel.is_serial else get_num_threads())
-                return out  # type: ignore[no-any-return]
+        if hints is mws is working_space is recording.get() is None and (last := self._last_call):
+            result = launch_if_alike(last[0], last[1], last[2], x, out, get_num_threads)
+            if result is not None:
+                return result
         return self._run((x,), out, hints, mws, working_space)
 
     def plan(
@@ -239,10 +226,12 @@ class Operator:
         if dense.nbytes >= 2**62:
             raise MemoryError(f"cannot allocate an output of shape {dense.shape}")
         kernel = self._configure(output, *inputs) if dense.size else None
-        is_direct = kernel is not None and not any(copied) and self._to_kernel_axes is None
+        shortcut = None
+        if kernel is not None and copied == (False,) and self._to_kernel_axes is None:
+            shortcut = kernel, tuple(output), tuple(inputs[0])
         if len(self._configurations) >= CACHED_CONFIGURATIONS:
             self._configurations = {}
-        known = _Configuration(kernel, output, inputs, copied, copies_output, is_direct)
+        known = _Configuration(kernel, output, inputs, copied, copies_output, shortcut)
         self._configurations[key] = known
         return known
 
@@ -261,6 +250,8 @@ class Operator:
             arrays = [x.transpose(axes) if x.ndim == len(axes) else x for x in arrays]
         infos = tuple(map(TensorInfo.of, arrays))
         configuration = self._configuration(infos, None)
+        if configuration.shortcut:
+            self._last_call = configuration.shortcut
         shape, dtype = self._caller_shape(configuration.output.shape), configuration.output.dtype
         result = aligned_empty(shape, dtype) if out is None else checked_out(out, shape, dtype)
         if working_space is not None:

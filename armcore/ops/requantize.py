@@ -17,7 +17,16 @@ ACCUMULATORS: Final = "accumulators"
 ROUNDINGS = ("acl", "tflite", "float")
 
 # In the order of the kernels' enums.
-_KINDS = ("bounded_float", "bounded_fixedpoint", "raw", "float", "fixedpoint", "integer", "double")
+_KINDS = (
+    "bounded_float",
+    "bounded_fixedpoint",
+    "raw",
+    "float",
+    "fixedpoint",
+    "integer",
+    "double",
+    "saturating",
+)
 _BIAS, _MULTIPLIER, _LEFT, _RIGHT, _ROUND, _NEGATIVE, _PLANES = range(7)
 # Above this, the zero point no longer fits beside the rounding term.
 _LARGEST_BOUNDED_SHIFT = 20
@@ -104,7 +113,10 @@ def pack_stage(stage: Any, bias: Array, largest: Any = None) -> PackedStage:
     elif kind.endswith("float"):
         planes[_MULTIPLIER] = np.asarray(stage.multipliers, np.float32).view(np.int32)
     else:
-        planes[_MULTIPLIER], planes[_ROUND] = stage.multipliers, (1 << right) - 1
+        planes[_MULTIPLIER] = stage.multipliers
+    if kind == "fixedpoint":
+        planes[_RIGHT], planes[_NEGATIVE] = np.maximum(right - 1, 0), -1 * (right > 0)
+        kind = "saturating" if np.min(stage.multipliers) == -(2**31) else kind
     if kind == "bounded_fixedpoint":
         planes[_LEFT], planes[_RIGHT] = left + 2, right + 1
         planes[_ROUND] = 1 + (right > 0) * (1 << right) + (stage.offset - recentre) * (2 << right)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._cpu import LANES, kernels, l2_size
+from armcore._cpu import LANES, SHARED_CACHE_BYTES, kernels, l2_size
 from armcore._kernel import Kernel, ceil_div, round_up
 from armcore._sharing import Extent, planning_threads, shared_out
 from armcore._tensor import Array, address_of, aligned_copy, aligned_empty
@@ -19,12 +19,16 @@ from armcore.ops.winograd_matrices import Matrix, matrices
 # Deeper than this, F(6x6, 3x3) comes too near the accuracy promised of a default kernel.
 _DEEPEST_DEFAULT_6X6 = 128
 # What one core streams, in bytes a cycle, from the last cache and from memory.
-_CACHE_RATE, _MEMORY_RATE, _CACHE_SHARE = 10, 7, 12 << 20
+_CACHE_RATE, _MEMORY_RATE = 10, 7
 
 
 def streaming_cycles(size: int) -> float:
     """The time to read weights that do not stay in L2."""
-    return size / (_CACHE_RATE if size < _CACHE_SHARE else _MEMORY_RATE) * (size > l2_size() // 2)
+    return (
+        size
+        / (_CACHE_RATE if size < SHARED_CACHE_BYTES else _MEMORY_RATE)
+        * (size > l2_size() // 2)
+    )
 
 
 def _flat(matrix: Matrix, rows: int) -> list[float]:

@@ -4,7 +4,7 @@ This file reduces a window to undilated views with one filter a channel; the til
 """
 
 from libc.string cimport memset
-from routine cimport Dimension, ThreadInfo, Window, ceil_div, round_up, routine
+from routine cimport CACHE_LINE, Dimension, ThreadInfo, Window, ceil_div, round_up, routine
 from simd cimport *
 
 include "geometry.pxi"
@@ -16,6 +16,7 @@ ctypedef struct Args:
     size_t weights, repeat_pattern
     float low, high
     int itemsize, flip, zero_point
+    bint fetches_ahead
     Py_ssize_t chunk_columns, band_rows, band_columns, padding_size, repeated_offset
 
 # The outputs to compute. Only the inputs that they read need exist.

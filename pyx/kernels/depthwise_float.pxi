@@ -6,13 +6,36 @@ ctypedef struct Tiles:
     char** outputs
     const vf* weights  # For each vector of channels: the bias, then the taps.
     Py_ssize_t count, input_step, output_step  # Adjacent tiles that the tables serve.
+    # Cursors that run through the next strip in address order, since the hardware loses track of
+    # a tile's many streams from memory. NULL for tensors that a cache may hold.
+    const char* next_inputs
+    const char* next_outputs
     Py_ssize_t channels, height, width, stride
     float low, high
     int itemsize
 
+# How much of a vector of channels exists, and whether that fits in its low half.
+ctypedef struct Part:
+    int itemsize
+    Py_ssize_t lanes
+    bint low
 
-cdef inline void sum_by_input(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at, int itemsize,
-                              Py_ssize_t lanes, int size, int stride, int rows,
+
+cdef inline vf load_part(const char* source, Part part) noexcept nogil:
+    if part.low:
+        return vf_load_low(source, part.lanes)
+    return load_floats(source, part.itemsize, part.lanes)
+
+
+cdef inline void store_part(char* target, vf value, Part part) noexcept nogil:
+    if part.low:
+        vf_store_low(target, value, part.lanes)
+    else:
+        store_floats(target, value, part.itemsize, part.lanes)
+
+
+cdef inline void sum_by_input(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at, Part part,
+                              int size, int stride, int rows,
                               int columns) noexcept nogil:
     """Loads each input once; all the taps stay in registers."""
     cdef const char** inputs = t.inputs
@@ -23,24 +46,25 @@ cdef inline void sum_by_input(vf* sums, const Tiles* t, const vf* taps, Py_ssize
         weights[x] = in_register(taps[x])
     for y in range((rows - 1) * stride + size):
         for x in range(span):
-            value = in_register(load_floats(inputs[y * span + x] + at, itemsize, lanes))
+            value = in_register(load_part(inputs[y * span + x] + at, part))
             for row in range(rows):
                 if 0 <= y - row * stride < size:
                     feed_row(sums + row * columns, value, weights + (y - row * stride) * size, x,
-                             size, stride, columns)
+                             size, stride, columns, part.low)
 
 
 cdef inline void feed_row(vf* sums, vf value, const vf* weights, int x, int size, int stride,
-                          int columns) noexcept nogil:
+                          int columns, bint low) noexcept nogil:
     cdef int kx, column
     for kx in range(size):
         column = (x - kx) // stride
         if kx <= x and column * stride == x - kx and column < columns:
-            sums[column] = vf_fma_in_order(sums[column], value, weights[kx])
+            sums[column] = (vf_fma_low(sums[column], value, weights[kx]) if low
+                            else vf_fma_in_order(sums[column], value, weights[kx]))
 
 
 cdef inline void sum_by_filter_row(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at,
-                                   int itemsize, Py_ssize_t lanes, int size, int stride, int rows,
+                                   Part part, int size, int stride, int rows,
                                    int columns) noexcept nogil:
     """Keeps one row of taps in registers at a time."""
     cdef const char** inputs = t.inputs
@@ -53,15 +77,15 @@ cdef inline void sum_by_filter_row(vf* sums, const Tiles* t, const vf* taps, Py_
             weights[x] = in_register(taps[x])
         for row in range(rows):
             for x in range(span):
-                value = load_floats(inputs[row * stride * span + x] + at, itemsize, lanes)
+                value = load_part(inputs[row * stride * span + x] + at, part)
                 feed_row(sums + row * columns, in_register(value), weights, x, size, stride,
-                         columns)
+                         columns, part.low)
         taps += size
         inputs = <const char**>opaque(<const char*>(inputs + span))
 
 
 cdef inline void sum_any_filter(vf* sums, const Tiles* t, const vf* taps, Py_ssize_t at,
-                                int itemsize, Py_ssize_t lanes, int columns) noexcept nogil:
+                                Part part, int columns) noexcept nogil:
     cdef const char** inputs = t.inputs
     cdef Py_ssize_t _, kx, stride = t.stride
     cdef int column
@@ -69,33 +93,44 @@ cdef inline void sum_any_filter(vf* sums, const Tiles* t, const vf* taps, Py_ssi
         for kx in range(t.width):
             for column in range(columns):
                 sums[column] = vf_fma(
-                    sums[column], load_floats(inputs[column * stride + kx] + at, itemsize, lanes),
+                    sums[column], load_part(inputs[column * stride + kx] + at, part),
                     taps[kx])
         taps += t.width
         inputs += (columns - 1) * stride + t.width
 
 
-cdef inline void float_vector(const Tiles* t, const vf* weights, Py_ssize_t input_at,
-                              Py_ssize_t output_at, int itemsize, Py_ssize_t lanes, int size,
+cdef inline const char* fetch_ahead(const char* cursor, int size) noexcept nogil:
+    cdef int line
+    for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
+        prefetch_far(cursor + line * CACHE_LINE)
+    return cursor + size
+
+
+cdef inline void float_vector(Tiles* t, const vf* weights, Py_ssize_t input_at,
+                              Py_ssize_t output_at, Part part, int size,
                               int stride, int rows, int columns) noexcept nogil:
-    cdef vf[16] sums
+    cdef vf[18] sums
     cdef int i
     for i in range(rows * columns):
         sums[i] = weights[0]
+    if t.next_inputs != NULL:
+        i = rows * columns * LANES * part.itemsize
+        t.next_inputs = fetch_ahead(t.next_inputs, i * stride * stride)
+        t.next_outputs = fetch_ahead(t.next_outputs, i)
     if size == 0:
-        sum_any_filter(sums, t, weights + 1, input_at, itemsize, lanes, columns)
+        sum_any_filter(sums, t, weights + 1, input_at, part, columns)
     elif size == 3 and REGISTERS == 32:
-        sum_by_input(sums, t, weights + 1, input_at, itemsize, lanes, size, stride, rows, columns)
+        sum_by_input(sums, t, weights + 1, input_at, part, size, stride, rows, columns)
     else:
-        sum_by_filter_row(sums, t, weights + 1, input_at, itemsize, lanes, size, stride, rows,
+        sum_by_filter_row(sums, t, weights + 1, input_at, part, size, stride, rows,
                           columns)
     cdef vf low = vf_set(t.low), high = vf_set(t.high)
     cdef char** outputs = t.outputs
     for i in range(rows * columns):
-        store_floats(outputs[i] + output_at, vf_clamp(sums[i], low, high), itemsize, lanes)
+        store_part(outputs[i] + output_at, vf_clamp(sums[i], low, high), part)
 
 
-cdef inline void float_tiles_of(const Tiles* t, int itemsize, int size, int stride, int rows,
+cdef inline void float_tiles_of(Tiles* t, int itemsize, int size, int stride, int rows,
                                 int columns) noexcept nogil:
     cdef Py_ssize_t tile, vector, at, whole = t.channels // LANES, rest = t.channels % LANES
     cdef Py_ssize_t packed = 1 + t.height * t.width
@@ -103,14 +138,20 @@ cdef inline void float_tiles_of(const Tiles* t, int itemsize, int size, int stri
         for vector in range(whole):
             at = vector * LANES * itemsize
             float_vector(t, t.weights + vector * packed, tile * t.input_step + at,
-                         tile * t.output_step + at, itemsize, LANES, size, stride, rows, columns)
-        if rest:
-            at = whole * LANES * itemsize
+                         tile * t.output_step + at, Part(itemsize, LANES, False), size, stride,
+                         rows, columns)
+        at = whole * LANES * itemsize
+        if HAS_LOW_HALF and size and itemsize == 4 and 0 < rest <= LANES // 2:
             float_vector(t, t.weights + whole * packed, tile * t.input_step + at,
-                         tile * t.output_step + at, itemsize, rest, size, stride, rows, columns)
+                         tile * t.output_step + at, Part(4, rest, True), size, stride, rows,
+                         columns)
+        elif rest:
+            float_vector(t, t.weights + whole * packed, tile * t.input_step + at,
+                         tile * t.output_step + at, Part(itemsize, rest, False), size, stride,
+                         rows, columns)
 
 
-cdef inline void float_tiles(const Tiles* t, int size, int stride, int rows,
+cdef inline void float_tiles(Tiles* t, int size, int stride, int rows,
                              int columns) noexcept nogil:
     if t.itemsize == 4:
         float_tiles_of(t, 4, size, stride, rows, columns)
@@ -172,14 +213,17 @@ cdef inline void filter_floats(const Args* args, const View* view, char* space, 
     while y < view.y.end:
         top = y * view.rows.stride - view.rows.pad
         whole_rows = top >= 0 and top + (rows - 1) * stride + t.height <= y_in.end
-        x = view.x.start
+        x, t.next_inputs = view.x.start, NULL
+        if args.fetches_ahead:
+            t.next_inputs = view.input + (top + (rows - 1) * stride + size) * view.rows.input_stride
+            t.next_outputs = view.output + (y + rows) * view.rows.output_stride
         while x < view.x.end:
             left = x * view.columns.stride - view.columns.pad
             t.count = 1
             if whole_rows and left >= 0 and left + step + reach <= x_in.end:
                 t.count += (x_in.end - reach - left) // step
             point_at_tile(&t, view, y_in, x_in, y, x, space, discard, size, stride, rows, columns)
-            float_tiles(<const Tiles*>opaque(<const char*>&t), size, stride, rows, columns)
+            float_tiles(<Tiles*>opaque(<const char*>&t), size, stride, rows, columns)
             x += t.count * columns
         y += rows
 
@@ -232,18 +276,33 @@ cdef void float_3x3_s2_1x4(const Args* args, const View* view, char* space) noex
     filter_floats(args, view, space, 3, 2, 1, 4)
 
 
+cdef void float_3x3_s1_3x6(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 1, 3, 6)
+
+
+cdef void float_7x7_s1_2x7(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 7, 1, 2, 7)
+
+
+cdef void float_7x7_s2_1x7(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 7, 2, 1, 7)
+
+
 cdef offer_float_tiles():
     if REGISTERS == 32:
         offer((1, 3, 1, 4, 4), float_3x3_s1_4x4)
         offer((1, 3, 1, 2, 7), float_3x3_s1_2x7)
+        offer((1, 3, 1, 3, 6), float_3x3_s1_3x6)
+        offer((1, 7, 1, 2, 7), float_7x7_s1_2x7)
         offer((1, 3, 2, 2, 4), float_3x3_s2_2x4)
         offer((1, 5, 1, 2, 7), float_5x5_s1_2x7)
     offer((1, 3, 1, 2, 4), float_3x3_s1_2x4)
     offer((1, 3, 2, 1, 7), float_3x3_s2_1x7)
     offer((1, 5, 1, 2, 4), float_5x5_s1_2x4)
     offer((1, 5, 2, 1, 7), float_5x5_s2_1x7)
-    offer((1, 7, 1, 1, 7), float_7x7_s1_1x7)
+    offer((1, 7, 2, 1, 7), float_7x7_s2_1x7)
     offer((1, 0, 0, 1, 7), float_native)
     if REGISTERS == 16:
+        offer((1, 7, 1, 1, 7), float_7x7_s1_1x7)
         offer((1, 3, 1, 1, 7), float_3x3_s1_1x7)
         offer((1, 3, 2, 1, 4), float_3x3_s2_1x4)

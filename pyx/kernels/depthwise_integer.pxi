@@ -38,6 +38,11 @@ cdef inline void interleave(char* target, const char** rows, Py_ssize_t count, v
         interleave_vector(target, rows, at, flip, (count - at) % VECTOR_BYTES, taps)
 
 
+cdef inline Py_ssize_t staged_lanes(Py_ssize_t channels, int taps) noexcept nogil:
+    """Where a pair's halves lie apart in their vector, each pixel must start a vector."""
+    return channels if taps == 4 or PAIRS_ARE_INTERLEAVED else round_up(channels, LANES)
+
+
 cdef inline void stage_columns(char* target, const Args* args, const View* view,
                                const char* padding, Py_ssize_t top, Py_ssize_t bottom,
                                Py_ssize_t left, Py_ssize_t count, int taps) noexcept nogil:
@@ -52,12 +57,15 @@ cdef inline void stage_columns(char* target, const Args* args, const View* view,
             run = (min(0, end) if column < 0 else end) - column
         else:
             run = min(size, end) - column if view.columns.input_stride == channels else 1
+        if staged_lanes(channels, taps) != channels:
+            run = 1
         for i in range(taps):
             rows[i] = padding
             if 0 <= column < size and 0 <= top + i < bottom:
                 rows[i] = (view.input + (top + i) * view.rows.input_stride
                            + column * view.columns.input_stride + view.channels.start)
-        interleave(target + 4 * channels * (column - left), rows, run * channels, flip, taps)
+        interleave(target + 4 * staged_lanes(channels, taps) * (column - left), rows,
+                   run * channels, flip, taps)
         column += run
 
 
@@ -186,7 +194,7 @@ cdef inline void filter_integers(const Args* args, const View* view, char* space
     s.staged, s.groups, s.width = staged, ceil_div(height, taps), view.columns.kernel
     s.stride = min(view.columns.stride, s.width)
     s.channels = view.channels.end - view.channels.start
-    s.pixel = 4 * s.channels
+    s.pixel = 4 * staged_lanes(s.channels, taps)
     s.plane = round_up(((args.chunk_columns - 1) * s.stride + s.width) * s.pixel, VECTOR_BYTES)
     s.plane += 4 * VECTOR_BYTES
     s.weights = <const vi*>args.weights + vector * s.groups * rows * s.width

@@ -18,7 +18,7 @@ ctypedef struct Args:
     Py_ssize_t inner_start, inner_end  # The output columns that meet no padding.
     Py_ssize_t zeros_size, patches_offset, patch_size
     int form, tile_rows, vectors, conversion, flip, zero_point, row_sum_factor, output_itemsize
-    bint taps_adjoin, is_flat, has_residual
+    bint taps_adjoin, is_flat, has_residual, fetches_inputs
     float low, high
 
 include "gemm_tiles.pxi"
@@ -67,6 +67,7 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                 else:
                     b.table = <const char*>args.stage.table + vector * PLANES * VECTOR_BYTES
                 b.output_offset = channel * b.itemsize
+                b.fetches_inputs = args.fetches_inputs and channel == channels.start
                 multiply(&b)
                 channel += b.columns
             pixel += b.rows

@@ -23,6 +23,7 @@ ctypedef struct Block:
     Py_ssize_t residual_offset  # From an output to the value added to it, if `has_residual`.
     int form, tile_rows, vectors, columns, itemsize
     bint has_residual
+    bint fetches_inputs  # The rows adjoin, and are more likely than the weights to be far away.
     float low, high
 
 ctypedef void (*Multiply)(Block* block) noexcept nogil

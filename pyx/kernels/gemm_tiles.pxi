@@ -340,6 +340,8 @@ cdef void multiply(Block* b) noexcept nogil:
     # The next panel follows this one, and is fetched at an even pace while this one is used.
     b.ahead = b.weights + b.segments * b.depth * b.vectors * VECTOR_BYTES
     b.ahead_step = min(<Py_ssize_t>CACHE_LINE, ceil_div(b.vectors * VECTOR_BYTES, passes))
+    if b.fetches_inputs:
+        b.ahead, b.ahead_step = b.inputs[0] + max(2048, 8 * b.tile_rows * b.depth), 4 * b.tile_rows
     if HAS_LOW_HALF and b.vectors < 4 and b.vectors * LANES - b.columns >= LANES // 2:
         first = NARROW_TILES[b.vectors - 1](b, first)
     while first < b.rows:

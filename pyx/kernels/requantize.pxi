@@ -12,6 +12,7 @@ cdef enum:
     FIXEDPOINT
     INTEGER
     DOUBLE
+    SATURATING_FIXEDPOINT
 
 cdef enum:
     # A table holds these vectors for each vector of channels.
@@ -44,23 +45,23 @@ cdef inline vi times_in_double(const vi* table, vi x) noexcept nogil:
     return vi_load(lanes)
 
 
-cdef inline vi times_fixed_point(const vi* table, vi x) noexcept nogil:
+cdef inline vi times_fixed_point(const vi* table, vi x, bint saturates) noexcept nogil:
     """gemmlowp's two roundings: ties go upward in the product, then away from zero."""
-    cdef vi one = vi_set(1), mask = table[ROUND]
     cdef vi y = vi_mul_q31(vi_shift_left(x, table[LEFT]), table[MULTIPLIER])
-    # Only the overflow, (-2^31)^2, gives -2^31; it saturates.
-    y = vi_sub(y, vi_sub(vi_max(y, vi_set(INT32_MIN + 1)), y))
-    cdef vi threshold = vi_add_if_negative(vi_shift_right(mask, one), one, y)
-    return vi_add_if_negative(vi_shift_right(y, table[RIGHT]), one,
-                              vi_sub(threshold, vi_and(y, mask)))
+    if saturates:  # Only the overflow, (-2^31)^2, gives -2^31.
+        y = vi_sub(y, vi_sub(vi_max(y, vi_set(INT32_MIN + 1)), y))
+    # All but the last place of the shift, then a halving that rounds up. With no shift to make,
+    # NEGATIVE is 0 and neither step does anything.
+    y = vi_shift_right(vi_add_if_negative(y, table[NEGATIVE], y), table[RIGHT])
+    return vi_sub(y, vi_and(vi_shift_right(y, vi_set(1)), table[NEGATIVE]))
 
 
 cdef inline vi rescale(const Stage* stage, int kind, const vi* table, vi x) noexcept nogil:
     """Any sum, in the kinds that assume nothing; the result is clamped and recentred."""
     cdef vi offset = vi_set(stage.offset)
     cdef vf real
-    if kind == FIXEDPOINT:
-        x = vi_add(times_fixed_point(table, x), offset)
+    if kind == FIXEDPOINT or kind == SATURATING_FIXEDPOINT:
+        x = vi_add(times_fixed_point(table, x, kind == SATURATING_FIXEDPOINT), offset)
     elif kind == INTEGER:
         x = vi_shift_right(vi_mul(vi_add(x, offset), table[MULTIPLIER]), table[RIGHT])
     elif kind == FLOAT:

@@ -2,6 +2,7 @@
 
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.long cimport PyLong_AsSsize_t
 from cython.parallel cimport prange
 from libc.math cimport floor, sqrt
 from libc.stdint cimport int64_t, uint64_t
@@ -34,6 +35,7 @@ include "split.pxi"
 include "memory.pxi"
 include "team.pxi"
 include "task.pxi"
+include "shortcut.pxi"
 include "program.pxi"
 
 has_openmp = HAS_OPENMP != 0

@@ -74,7 +74,8 @@ cdef class Task:
             result.append(triples_of(&window, rank))
         return result
 
-    def launch(self, tuple tensors, int threads, cnp.ndarray working_space=None, bint timed=False):
+    cpdef launch(self, tuple tensors, int threads, cnp.ndarray working_space=None,
+                 bint timed=False):
         """Runs on (output, *inputs). If timed, returns rows of (thread, start, end) in ns: the
         whole launch as thread -1, then each workload."""
         cdef Launch launch = self.prepare(threads)

@@ -30,6 +30,26 @@ cdef Py_ssize_t active_callers = 0
 pthread_mutex_init(&team_lock, NULL)
 
 
+# When another process has one of the cores, OpenMP's threads spin through whole time slices
+# waiting for each other, and a 50 us layer takes 8 ms. After two such stalls in quick succession
+# the team rests, and launches run on the caller alone. Only the team's leader writes these.
+cdef enum:
+    STALL_NS = 1_000_000
+    QUICK_SUCCESSION_NS = 50_000_000
+    LONGEST_REST_NS = 200_000_000
+
+cdef int64_t last_stall = 0, rest_end = 0
+
+
+cdef inline void note_loss(int64_t start, int64_t end, int64_t busy) noexcept nogil:
+    global last_stall, rest_end
+    cdef int64_t loss = end - start - busy
+    if loss > STALL_NS:
+        if start - max(last_stall, rest_end) < QUICK_SUCCESSION_NS:
+            rest_end = end + min(8 * loss, <int64_t>LONGEST_REST_NS)
+        last_stall = end
+
+
 cdef inline Caller arrive(int threads, char* working_space, bint queues) noexcept nogil:
     atomic_add(&active_callers, queues)
     return Caller(threads, working_space, False, queues)
@@ -56,7 +76,7 @@ cdef bint claim_team(Caller* caller) noexcept nogil:
     elif not caller.leads:
         pthread_mutex_lock(&team_lock)
         caller.leads = True
-    return caller.leads
+    return caller.leads and now_ns() >= rest_end
 
 
 cdef void run_workloads(Launch* launch, int thread_id, int used, char* working_space,
@@ -90,14 +110,20 @@ cdef void execute(Launch* launch, Caller* caller) noexcept nogil:
     cdef Py_ssize_t unclaimed = used
     cdef Py_ssize_t* counter = &unclaimed
     cdef uint64_t float_mode = get_float_mode()
-    cdef int64_t start = now_ns() if launch.spans != NULL else 0
-    if used > 1 and claim_team(caller):
+    cdef bint on_team = used > 1 and claim_team(caller)
+    cdef int64_t start = now_ns() if on_team or launch.spans != NULL else 0
+    cdef int64_t busy = 0, begun
+    if on_team:
         # Always the full team, since libgomp recreates threads when the size changes. If OpenMP
         # grants fewer, one of them takes several turns of this loop.
         for thread_id in prange(used, num_threads=caller.threads, schedule="static", chunksize=1):
+            begun = now_ns()
             run_workloads(launch, thread_id, used,
                           caller.working_space + thread_id * launch.working_size, counter,
                           float_mode)
+            busy += now_ns() - begun
+        if caller.leads:
+            note_loss(start, now_ns(), busy)
     else:
         for thread_id in range(used):
             run_workloads(launch, thread_id, used,
