@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from armcore._native.scheduler import Task
 from armcore._tensor import Shape, as_integer
@@ -13,6 +13,13 @@ from armcore._window import Triple, Window, checked_dimension
 
 Routine = tuple[int, bytes]
 Mws = int | Callable[[int], int]
+
+
+class TunedMws(NamedTuple):
+    """For a call on its own, which must wake the threads, and in a network, where they wait."""
+
+    alone: int
+    in_network: int
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ class Kernel(Task):
         *,
         split_dimension: int = 1,
         hints: Hints | None = None,
-        mws: Mws = 1,
+        mws: Mws | TunedMws = 1,
         working_size: int = 0,
         parallelisable: bool = True,
         keep: Any = None,
@@ -91,6 +98,7 @@ class Kernel(Task):
         self.name, self.routine, self.keep, self.flops = name, routine, keep, flops
         self.window = window if isinstance(window, Window) else Window(window)
         self.hints = hints = hints or Hints(split_dimension)
+        mws, self._network_mws = mws if isinstance(mws, TunedMws) else (mws, None)
         self.mws, self.parallelisable, self.scratch_size = mws, parallelisable, working_size
         super().__init__(
             routine,
@@ -119,6 +127,9 @@ class Kernel(Task):
             keep=self.keep,
             flops=self.flops,
         )
+
+    def for_network(self) -> Kernel:
+        return self.rescheduled(None, self._network_mws)
 
     def _mws_along(self, hints: Hints | None) -> Mws:
         """The same share of the work, counted in iterations of another dimension."""

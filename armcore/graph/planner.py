@@ -72,4 +72,5 @@ def _configured(step: Step) -> Step:
     if not isinstance(step.work, Operator):
         return step
     with layer_errors(step.name):
-        return replace(step, work=step.work._configure(*(place.info for place in step.places)))
+        kernel = step.work._configure(*(place.info for place in step.places))
+        return replace(step, work=kernel.for_network())
