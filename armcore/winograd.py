@@ -86,7 +86,9 @@ class Winograd:
         if padding not in ("same", "valid"):
             raise ValueError(f"padding must be 'same' or 'valid', got {padding!r}")
         tile = tuple(n if k > 1 else 1 for n, k in zip(as_pair(tile, "tile"), kernel, strict=True))
-        forms = [form for form in WINOGRAD_TABLE if form == (tile, tuple(kernel))]
+        forms = [
+            form for form in WINOGRAD_TABLE if (form.tile, form.kernel) == (tile, tuple(kernel))
+        ]
         if not forms:
             names = ", ".join(form.name for form in WINOGRAD_TABLE)
             raise ValueError(

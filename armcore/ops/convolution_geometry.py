@@ -17,7 +17,7 @@ _ACTIVATIONS = {None: (-math.inf, math.inf), "relu": (0.0, math.inf), "relu6": (
 
 def _two(value: Any, name: str, expected: str) -> tuple[Any, Any]:
     items = (
-        tuple(value) if hasattr(value, "__len__") and getattr(value, "ndim", 1) else (value,) * 2
+        tuple(value) if hasattr(value, "__len__") and getattr(value, "ndim", True) else (value,) * 2
     )
     if len(items) != 2:
         raise ValueError(f"{name} must be {expected}, got {value!r}")

@@ -56,7 +56,7 @@ def zero_extended(array: Array, *multiples: int) -> Array:
     if extended == sizes:
         return array
     result = np.zeros(array.shape[: array.ndim - len(sizes)] + extended, array.dtype)
-    result[(..., *map(slice, sizes))] = array
+    result[tuple(map(slice, array.shape))] = array
     return result
 
 
@@ -191,7 +191,8 @@ class Weights:
             return Rescaling("float", ratios, 0, *output)
         if self.rounding == "tflite" and self._rounds_once:
             return Rescaling("double", ratios, 0, *output)
-        return Rescaling("fixedpoint", *fixed_point(ratios), *output)
+        multipliers, shifts = fixed_point(ratios)
+        return Rescaling("fixedpoint", multipliers, shifts, *output)
 
     def stage(self, dtype: np.dtype[Any], form: Form, groups: int = 1) -> PackedStage:
         """The output stage, with the input's zero point folded into its bias."""

@@ -186,7 +186,7 @@ class DepthwiseTile(NamedTuple):
         )
         handover = HANDOVER_CYCLES_PER_BYTE * out_bytes / planning_threads()
         rows = _view_size(geometry.rows)
-        window, dimension, mws = shared_out(
+        window, hints, mws = shared_out(
             cycles + handover,
             Extent(geometry.out_channels, LANES, overhead=2 * handover + 0.05 * cycles),
             Extent(_view_size(geometry.columns), self.columns, overhead=2 * handover),
@@ -197,7 +197,7 @@ class DepthwiseTile(NamedTuple):
             name,
             kernels("depthwise").configure(tuple(self), args),
             window,
-            split_dimension=dimension,
+            hints=hints,
             mws=mws,
             working_size=working_size,
             keep=(packed, pattern),

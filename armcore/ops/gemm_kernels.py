@@ -11,9 +11,9 @@ from armcore._cpu import LANES, TARGET, VECTOR_BYTES, kernels, l2_size
 from armcore._kernel import Kernel, ceil_div, round_up
 from armcore._sharing import (
     HANDOVER_CYCLES_PER_BYTE,
-    REREAD_CYCLES_PER_BYTE,
     Extent,
     planning_threads,
+    rereading_cycles,
     shared_out,
 )
 from armcore._tensor import Array, address_of, aligned_copy, aligned_empty
@@ -241,17 +241,19 @@ class GemmTile(NamedTuple):
             geometry.channels * product.input_itemsize / 2
             + columns * product.output_itemsize / planning_threads()
         )
-        window, dimension, mws = shared_out(
-            product.groups * self.cycles(geometry.pixels, depth, columns),
+        cycles = product.groups * self.cycles(geometry.pixels, depth, columns)
+        window, hints, mws = shared_out(
+            cycles,
             Extent(columns, self.vectors * LANES, overhead=HANDOVER_CYCLES_PER_BYTE * handed_over),
-            Extent(geometry.pixels, granule=2, overhead=REREAD_CYCLES_PER_BYTE * weights),
+            Extent(geometry.pixels, granule=2, overhead=rereading_cycles(weights, cycles)),
             Extent(product.groups),
+            allow_blocks=True,
         )
         return Kernel(
             name,
             kernels("gemm").configure(args),
             window,
-            split_dimension=dimension,
+            hints=hints,
             mws=mws,
             working_size=patches_offset + block_rows * layout["patch_size"] + 2 * VECTOR_BYTES,
             keep=(product.weights, product.keep),

@@ -44,14 +44,12 @@ def _pack(b: Array, tile: GemmTile, flip: int) -> tuple[Array, Array]:
         "flip": flip,
     }
     cycles = _PACKING_CYCLES_PER_VECTOR * panels.size / LANES
-    window, dimension, mws = shared_out(
-        cycles, Extent(columns, tile.vectors * LANES), Extent(count)
-    )
+    window, hints, mws = shared_out(cycles, Extent(columns, tile.vectors * LANES), Extent(count))
     kernel = Kernel(
         f"{ISA}_{TYPE_NAMES[b.dtype]}_pack",
         kernels("gemm").configure_pack(args),
         window,
-        split_dimension=dimension,
+        hints=hints,
         mws=mws,
     )
     launch("gemmlowp (packing b)", kernel, (panels, b, sums))

@@ -26,7 +26,7 @@ def _kernel(
     per_channel = len(stage.multipliers) > 1
     packed = pack_stage(stage, np.zeros((1, problem.columns if per_channel else LANES), np.int32))
     cycles = _CYCLES_PER_VECTOR * sums.size / LANES
-    window, dimension, mws = shared_out(
+    window, hints, mws = shared_out(
         cycles,
         Extent(problem.columns, 4 * LANES, overhead=0.1 * cycles),
         Extent(problem.rows),
@@ -48,7 +48,7 @@ def _kernel(
         f"{ISA}_output_stage_{stage.kind}",
         kernels("output_stage").configure(args),
         window,
-        split_dimension=dimension,
+        hints=hints,
         mws=mws,
         keep=packed.table,
     )

@@ -56,7 +56,7 @@ def quantized_bounds(
 
 
 def scale_ratios(x: Quantization, w: Quantization, output: Quantization, rounding: str) -> Array:
-    real = np.float64 if rounding == "tflite" else np.float32
+    real: Any = np.float64 if rounding == "tflite" else np.float32
     with np.errstate(over="ignore"):
         ratios: Array = real(x.scale) * np.atleast_1d(w.scale).astype(real) / real(output.scale)
     if not (ratios < 2**31).all():

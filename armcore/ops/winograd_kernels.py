@@ -8,7 +8,7 @@ import numpy as np
 
 from armcore._cpu import LANES, SHARED_CACHE_BYTES, kernels, l2_size
 from armcore._kernel import Kernel, ceil_div, round_up
-from armcore._sharing import Extent, planning_threads, shared_out
+from armcore._sharing import Extent, rereading_cycles, shared_out
 from armcore._tensor import Array, address_of, aligned_copy, aligned_empty
 from armcore.ops.convolution import Problem
 from armcore.ops.convolution_geometry import Geometry, Pair
@@ -22,7 +22,7 @@ _DEEPEST_DEFAULT_6X6 = 128
 _CACHE_RATE, _MEMORY_RATE = 10, 7
 
 
-def streaming_cycles(size: int) -> float:
+def _streaming_cycles(size: int) -> float:
     """The time to read weights that do not stay in L2."""
     return (
         size
@@ -93,7 +93,10 @@ class WinogradForm(NamedTuple):
         gemm, tiles = self._gemm_tile(geometry), self.tiles(geometry)
         blocks = ceil_div(tiles, self._block_tiles(geometry, gemm))
         products = self.points * gemm.cycles(tiles, channels, outputs)
-        streaming = blocks * streaming_cycles(4 * self.points * channels * outputs)
+        # Threads share out the tiles, and in a network the first pass finds the weights cold.
+        streaming = max(blocks, 1 + (tiles > 24)) * _streaming_cycles(
+            4 * self.points * channels * outputs
+        )
         transforms = sum(self._transform_cycles(geometry, n) for n in (channels, outputs))
         too_deep = self.tile == (6, 6) and channels > _DEEPEST_DEFAULT_6X6
         overlapped = max(products, streaming) + 0.3 * min(products, streaming)
@@ -177,21 +180,22 @@ class WinogradForm(NamedTuple):
             offset += self.points * plane
         # Threads that split the tiles each read all the weights; those that split the channels
         # each transform all the input.
-        cycles, rereading = self.estimate(problem), 0.6 * streaming_cycles(packed.nbytes)
-        window, dimension, mws = shared_out(
+        cycles = self.estimate(problem)
+        window, hints, mws = shared_out(
             cycles,
             Extent(
                 geometry.out_channels,
                 width,
                 overhead=2 * self._transform_cycles(geometry, geometry.channels),
             ),
-            Extent(tiles, overhead=rereading * (tiles < block * planning_threads())),
+            Extent(tiles, overhead=rereading_cycles(packed.nbytes, cycles)),
+            allow_blocks=True,
         )
         return Kernel(
             name,
             kernels("winograd").configure("fused", args),
             window,
-            split_dimension=dimension,
+            hints=hints,
             mws=mws,
             working_size=offset,
             keep=(packed, bias),

@@ -41,7 +41,9 @@ cdef void run(const void* configured, const Window* window, char** tensors,
     memset(space, 0, args.zeros_size)
     b.outputs = <char**>(space + args.zeros_size)
     b.inputs = <const char**>(b.outputs + args.block_rows)
-    b.row_terms = <int*>(b.inputs + args.segments * args.block_rows) if args.row_sum_factor else NULL
+    b.row_terms = NULL
+    if args.row_sum_factor:
+        b.row_terms = <int*>(b.inputs + args.segments * args.block_rows)
     b.segments, b.depth, b.table_pitch = args.segments, args.depth, args.block_rows
     b.form, b.tile_rows, b.itemsize = args.form, args.tile_rows, args.output_itemsize
     b.stage, b.low, b.high, b.input_offset = &args.stage, args.low, args.high, 0

@@ -93,8 +93,10 @@ cdef inline void stage_run_as(char* patches, const Args* args, const Run* run,
     cdef const char* limit
     for ky in range(args.geometry.rows.kernel):
         line = line_of(args, run, ky)
-        source = line + run.left * axis.input_stride
-        limit = line + max(0, (axis.size - 1) * axis.input_stride) + args.tap_size
+        source = limit = NULL
+        if line != NULL:
+            source = line + run.left * axis.input_stride
+            limit = line + max(0, (axis.size - 1) * axis.input_stride) + args.tap_size
         if args.is_flat:
             convert(patches, source, size * run.count, NULL, flip, conversion)
             return
@@ -191,7 +193,7 @@ cdef inline void sum_rows_as(int* terms, const Block* block, const Args* args,
     cdef Py_ssize_t row, unit, depth = args.depth, vectors = (depth - 1) // LANES
     cdef Py_ssize_t values = (args.geometry.channels * args.geometry.rows.kernel
                               * args.geometry.columns.kernel)
-    cdef int factor = args.row_sum_factor
+    cdef unsigned factor = args.row_sum_factor  # Unsigned, so that the product may wrap.
     cdef vi ones = vi_set(0x01010101 if form == QUADS else 0x00010001)
     # The last unit may end in junk.
     cdef vi last_mask = vi_set(<int>(0xFFFFFFFFU >> (depth * form - values) * (32 // form)))
@@ -204,13 +206,13 @@ cdef inline void sum_rows_as(int* terms, const Block* block, const Args* args,
         if depth <= 8:  # Every lane holds the whole sum, which saves adding across them.
             for unit in range(depth - 1):
                 last = step(last, vi_broadcast(units + 4 * unit), ones, form, False)
-            terms[row] = vi_first(last) * factor
+            terms[row] = <int>(<unsigned>vi_first(last) * factor)
             continue
         total = vi_dot(vi_set(0), vi_load_n(units + vectors * VECTOR_BYTES, (depth - 1) % LANES),
                        ones, form)
         for unit in range(vectors):
             total = vi_dot(total, vi_load(units + unit * VECTOR_BYTES), ones, form)
-        terms[row] = (vi_first(last) + vi_sum(total)) * factor
+        terms[row] = <int>((<unsigned>vi_first(last) + <unsigned>vi_sum(total)) * factor)
 
 
 cdef void sum_rows(int* terms, const Block* block, const Args* args) noexcept nogil:

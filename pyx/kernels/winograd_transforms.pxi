@@ -18,12 +18,13 @@ ctypedef struct Tile:
 ctypedef void (*Transform)(const Tile* tile) noexcept nogil
 
 
-cdef inline vf horner(const vf* values, const float* coefficients, int last) noexcept nogil:
-    """The sum over every second value, down from `last`, whose own coefficient is 1."""
-    cdef vf total = values[last]
+cdef inline vf horner(const vf* values, int shift, const float* coefficients,
+                      int last) noexcept nogil:
+    """The sum over every second value, down from `last + shift`, whose own coefficient is 1."""
+    cdef vf total = values[last + shift]
     cdef int i
     for i in range(1, (last - 1) // 2 + 1):
-        total = vf_fma(total, values[last - 2 * i], vf_set(coefficients[last - 2 * i]))
+        total = vf_fma(total, values[last + shift - 2 * i], vf_set(coefficients[last - 2 * i]))
     return total
 
 
@@ -34,11 +35,11 @@ cdef inline void to_points(vf* points, const vf* d, const float* bt, int size) n
     if size == 1:
         points[0] = d[0]
         return
-    points[0] = vf_fma(horner(d, bt, size - 2), d[0], vf_set(bt[0]))
-    points[size - 1] = vf_fma(horner(d + 1, bt, size - 2), d[1], vf_set(bt[0]))
+    points[0] = vf_fma(horner(d, 0, bt, size - 2), d[0], vf_set(bt[0]))
+    points[size - 1] = vf_fma(horner(d, 1, bt, size - 2), d[1], vf_set(bt[0]))
     for pair in range(size // 2 - 1):
         row = bt + 8 * (2 * pair + 1)
-        even, odd = horner(d, row, size - 2), horner(d - 1, row, size - 2)
+        even, odd = horner(d, 0, row, size - 2), horner(d, -1, row, size - 2)
         points[2 * pair + 1] = vf_fma(even, odd, vf_set(row[size - 3]))
         points[2 * pair + 2] = vf_fma(even, odd, vf_set(row[8 + size - 3]))
 

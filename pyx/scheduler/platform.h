@@ -1,5 +1,6 @@
 /* What the scheduler needs from the CPU, the system and OpenMP. Compiled for the baseline. */
 #pragma once
+#include <sched.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -24,9 +25,18 @@ static inline int64_t now_ns(void) {
     return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
 }
 
-#define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED)
-#define atomic_read(counter) __atomic_load_n(counter, __ATOMIC_RELAXED)
+#define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_ACQ_REL)
+#define atomic_read(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
 #define atomic_swap(slot, value) __atomic_exchange_n(slot, value, __ATOMIC_ACQ_REL)
+#define atomic_replace(slot, old, value) __sync_bool_compare_and_swap(slot, old, value)
+
+static inline void spin_once(void) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
 
 /* How many launches the calling thread is inside of. */
 static __thread int launch_depth;

@@ -12,17 +12,13 @@ cdef enum:
     SIGNAL_INTERVAL_NS = 50_000_000
 
 
-cdef Py_ssize_t execute_for_a_while(Launch* launches, Py_ssize_t index, Py_ssize_t count,
-                                    int threads, char* working_space) noexcept nogil:
-    cdef int64_t deadline = now_ns() + SIGNAL_INTERVAL_NS
-    cdef Caller caller = arrive(threads, working_space, True)
-    while index < count:
-        execute(&launches[index], &caller)
-        index += 1
-        if now_ns() > deadline:
-            break
+cdef Py_ssize_t execute_for_a_while(Launch* launches, Py_ssize_t count, int threads,
+                                    char* memory) noexcept nogil:
+    cdef Counter* counters = <Counter*>align(memory)
+    cdef Caller caller = arrive(threads, <char*>(counters + 1 + threads), True)
+    count = execute(launches, count, &caller, counters, now_ns() + SIGNAL_INTERVAL_NS)
     leave(&caller)
-    return index
+    return count
 
 
 cdef class Program:
@@ -72,11 +68,12 @@ cdef class Program:
                     launches[index].spans = <Span*>cnp.PyArray_BYTES(spans) + span_count
                     timings.append(spans[span_count:span_count + 1 + launches[index].split.count])
                     span_count += 1 + launches[index].split.count
-            block = borrow_block(<object>largest * threads)
+            block = borrow_block(<object>largest * threads + (2 + threads) * sizeof(Counter))
             index = 0
             while index < count:
                 with nogil:
-                    index = execute_for_a_while(launches, index, count, threads, block.data)
+                    index += execute_for_a_while(launches + index, count - index, threads,
+                                                 block.data)
                 PyErr_CheckSignals()
         finally:
             return_block(block)

@@ -24,6 +24,9 @@ cdef extern from "platform.h" nogil:
     Py_ssize_t atomic_add(Py_ssize_t* counter, Py_ssize_t amount)
     Py_ssize_t atomic_read(Py_ssize_t* counter)
     void* atomic_swap(void** slot, void* value)
+    bint atomic_replace(Py_ssize_t* slot, Py_ssize_t old, Py_ssize_t value)
+    void spin_once()
+    int sched_yield()
     uint64_t get_float_mode()
     void set_float_mode(uint64_t mode)
     bint runs_avx2()
@@ -33,6 +36,7 @@ cdef extern from "platform.h" nogil:
 
 include "split.pxi"
 include "memory.pxi"
+include "callers.pxi"
 include "team.pxi"
 include "task.pxi"
 include "shortcut.pxi"

@@ -57,6 +57,7 @@ cdef class Task:
         launch.args = <const char*>self.args
         launch.schedule = &self.schedule
         launch.split = self.split(threads)
+        launch.shares = launch.unclaimed = min(<Py_ssize_t>threads, launch.split.count)
         launch.working_size = self.working_size
         launch.spans = NULL
         memset(launch.tensors, 0, sizeof(launch.tensors))
@@ -90,7 +91,7 @@ cdef class Task:
             spans = np.empty((1 + launch.split.count, 3), np.int64)
             launch.spans = <Span*>cnp.PyArray_BYTES(spans)
         if launch.working_size:
-            used = min(<Py_ssize_t>threads, launch.split.count)
+            used = launch.shares
             needed = self.working_size * used
             if working_space is None:
                 block = borrow_block(needed)
@@ -103,7 +104,7 @@ cdef class Task:
         with nogil:
             # A Python function may wait for another caller, so it must not hold the team.
             caller = arrive(threads, space, launch.run != <Run>call_python)
-            execute(&launch, &caller)
+            execute(&launch, 1, &caller, NULL, 0)
             leave(&caller)
         return_block(block)
         return spans
