@@ -84,15 +84,20 @@ def view_array(value: Any, name: str) -> Array:
             return np.from_dlpack(value)
         return np.asarray(memoryview(value))
     except (TypeError, BufferError, RuntimeError) as error:
+        reason = f" of {value.dtype}" if hasattr(value, "dtype") else ""
+        reason += f": {error}" if hasattr(value, "__dlpack__") else ""
         raise TypeError(
             f"{name} must be an array in CPU memory (NumPy, buffer protocol or DLPack), "
-            f"got {type(value).__name__}: {error}"
+            f"got {type(value).__name__}{reason}"
         ) from error
 
 
 def as_array(value: Any, name: str) -> Array:
     """An aligned array in native byte order, which is a copy only if the value is neither."""
-    array = np.asarray(value) if isinstance(value, list | tuple) else view_array(value, name)
+    try:
+        array = np.asarray(value) if isinstance(value, list | tuple) else view_array(value, name)
+    except ValueError as error:
+        raise ValueError(f"{name} does not form an array: {error}") from None
     return array if array.flags.aligned and array.dtype.isnative else aligned_copy(array)
 
 
@@ -106,3 +111,10 @@ def as_integer(value: Any, name: str, least: int | None = None, most: int = 2**6
         bound = f"at least {least}" if number < least else f"at most {most}"
         raise ValueError(f"{name} must be {bound}, got {number}")
     return number
+
+
+def as_shape(value: Any, name: str, least: int = 0) -> Shape:
+    if not isinstance(value, Iterable) or getattr(value, "ndim", 1) != 1:
+        came = f"an array of shape {value.shape}" if getattr(value, "ndim", 0) else repr(value)
+        raise TypeError(f"{name} must be a sequence of sizes, got {came}")
+    return tuple(as_integer(size, f"a size in {name}", least) for size in value)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from typing import overload
 
 from armcore._native import scheduler as native
-from armcore._tensor import as_integer
+from armcore._tensor import as_integer, as_shape
 
 Triple = tuple[int, int, int]
 MAX_DIMENSIONS = 6
@@ -39,6 +40,8 @@ class Window:
     __slots__ = ("_triples",)
 
     def __init__(self, dimensions: Iterable[Sequence[int]] = ()) -> None:
+        if not isinstance(dimensions, Iterable):
+            raise TypeError(f"a window must be (start, end, step) triples, got {dimensions!r}")
         self._triples = tuple(_checked_triple(t, d) for d, t in enumerate(dimensions))
         if len(self) > MAX_DIMENSIONS:
             raise ValueError(f"a window has at most {MAX_DIMENSIONS} dimensions, got {len(self)}")
@@ -52,11 +55,13 @@ class Window:
     ) -> Window:
         """ACL's calculate_max_window. `shape` and `steps` are innermost first, and `border`
         is the (top, right, bottom, left) to skip. Extents are rounded up to their steps."""
-        top, right, bottom, left = (as_integer(side, "border", 0) for side in border)
-        triples = []
-        for d, size in enumerate(shape):
-            size = as_integer(size, "shape", 0)
-            step = as_integer(steps[d], "steps", 1) if d < min(len(steps), 3) else 1
+        border = as_shape(border, "border")
+        if len(border) != 4:
+            raise ValueError(f"border must be (top, right, bottom, left), got {border}")
+        top, right, bottom, left = border
+        steps, triples = as_shape(steps, "steps", 1), []
+        for d, size in enumerate(as_shape(shape, "shape")):
+            step = steps[d] if d < min(len(steps), 3) else 1
             before, after = ((left, right), (top, bottom))[d] if d < 2 else (0, 0)
             extent = max(0 if d < 2 else 1, size - before - after)
             triples.append((before, before + -(-extent // step) * step, step))
@@ -68,8 +73,13 @@ class Window:
     def __len__(self) -> int:
         return len(self._triples)
 
-    def __getitem__(self, dimension: int) -> Triple:
-        return self._triples[dimension] if dimension < len(self) else self._padded()[dimension]
+    @overload
+    def __getitem__(self, dimension: int) -> Triple: ...
+    @overload
+    def __getitem__(self, dimension: slice) -> tuple[Triple, ...]: ...
+    def __getitem__(self, dimension: int | slice) -> Triple | tuple[Triple, ...]:
+        is_given = isinstance(dimension, slice) or dimension < len(self)
+        return (self._triples if is_given else self._padded())[dimension]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Window) and self._padded() == other._padded()
@@ -103,12 +113,13 @@ class Window:
         return all(
             first <= start and end <= last and step == stride and (start - first) % (step or 1) == 0
             for (start, end, step), (first, last, stride) in zip(
-                self._padded(), parent._padded(), strict=True
+                self._padded(), Window(parent)._padded(), strict=True
             )
         )
 
     def _can_collapse(self, full: Window, first: int, last: int) -> bool:
         as_integer(last, "last", checked_dimension(first, "first") + 1, MAX_DIMENSIONS)
+        full = Window(full)
         return all(
             self[d][0] == full[d][0] == 0 and self[d][2] <= 1 and self[d][1] == full[d][1]
             for d in range(first + 1, last)

@@ -29,7 +29,7 @@ class Quantization:
             raise ValueError(
                 f"scale has shape {given.shape}; expected one number, or a row of them"
             )
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", under="ignore"):
             scales = given.astype(np.float32)
         unusable = given[~(np.isfinite(scales) & (scales >= 0))]
         if unusable.size:

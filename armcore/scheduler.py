@@ -50,6 +50,7 @@ def run(
     """
     if not callable(function):
         raise TypeError(f"function must be callable, got {type(function).__name__}")
+    working_size = as_integer(working_size, "working_size", 0)
     errors: list[BaseException] = []
 
     def run_workload(triples: list[Triple], thread_id: int, num_threads: int, address: int) -> None:
@@ -69,7 +70,7 @@ def run(
         window,
         hints=hints,
         mws=mws,
-        working_size=as_integer(working_size, "working_size", 0),
+        working_size=working_size,
         parallelisable=parallelisable,
     )
     threads = get_num_threads()

@@ -17,9 +17,10 @@ from armcore._tensor import (
     address_of,
     aligned_copy,
     as_array,
-    as_integer,
+    as_shape,
     view_array,
 )
+from armcore.ops.codes import FLOAT32, check_array, check_choice
 from armcore.ops.convolution_geometry import Axis, Geometry, as_pair, resolve_axis
 from armcore.ops.convolution_weights import zero_extended
 from armcore.ops.gemm_kernels import Product, gemm_table, pack_panels
@@ -28,27 +29,20 @@ from armcore.ops.winograd_kernels import WINOGRAD_TABLE
 
 __all__ = ["Winograd"]
 
-_FLOAT32 = np.dtype(np.float32)
 _TRANSFORM_CYCLES_PER_VECTOR = 6
 
 
 def _four_sizes(shape: Any, name: str, least: int) -> Shape:
-    sizes = tuple(as_integer(size, f"a size in {name}", least) for size in shape)
+    sizes = as_shape(shape, name, least)
     if len(sizes) != 4:
         raise ValueError(f"{name} is {sizes}; expected four sizes")
     return sizes
 
 
-def _float32(array: Array, name: str, shape: Shape) -> Array:
-    if array.dtype.newbyteorder("=") != _FLOAT32:
-        raise TypeError(f"{name} has dtype {array.dtype}; expected float32")
-    if array.shape != shape:
-        raise ValueError(f"{name} has shape {array.shape}; expected {shape}")
-    return array
-
-
 def _read(value: Any, name: str, shape: Shape) -> Array:
-    return np.ascontiguousarray(_float32(as_array(value, name), name, shape))
+    array = as_array(value, name)
+    check_array(name, array, FLOAT32, shape)
+    return np.ascontiguousarray(array)
 
 
 def _laid_out(storage: Any, shape: Shape) -> Array | None:
@@ -56,7 +50,7 @@ def _laid_out(storage: Any, shape: Shape) -> Array | None:
     if storage is None:
         return None
     array, needed = view_array(storage, "storage"), math.prod(shape)
-    _float32(array, "storage", array.shape)
+    check_array("storage", array, FLOAT32)
     if not array.flags.writeable:
         raise ValueError("storage is read-only; expected a writable array")
     if array.ndim != 1 and not array.flags.c_contiguous:
@@ -83,8 +77,7 @@ class Winograd:
         *kernel, depth, outputs = self._weights_shape
         if depth != channels:
             raise ValueError(f"weights take {depth} channels; expected the input's {channels}")
-        if padding not in ("same", "valid"):
-            raise ValueError(f"padding must be 'same' or 'valid', got {padding!r}")
+        check_choice("padding", padding, ("same", "valid"))
         tile = tuple(n if k > 1 else 1 for n, k in zip(as_pair(tile, "tile"), kernel, strict=True))
         forms = [
             form for form in WINOGRAD_TABLE if (form.tile, form.kernel) == (tile, tuple(kernel))
@@ -123,9 +116,10 @@ class Winograd:
     def transform_weights(self, weights: Any, storage: Any = None) -> Array:
         """Gives (points, Cin, Cout), computed in float64."""
         values = zero_extended(_read(weights, "weights", self._weights_shape), 16)
-        transformed = self._form.transform_weights(values)
+        with np.errstate(under="ignore"):
+            transformed = self._form.transform_weights(values).astype(FLOAT32)
         out = _laid_out(storage, self._weights)
-        return written_to(out, self._weights, _FLOAT32, (), lambda m: np.copyto(m, transformed))
+        return written_to(out, self._weights, FLOAT32, (), lambda m: np.copyto(m, transformed))
 
     def transform_input(self, x: Any, storage: Any = None) -> Array:
         """Gives (points, tiles, Cin), with tiles in the order of batch, row and column."""
@@ -135,7 +129,7 @@ class Winograd:
             matrices[:, self._tiles :] = 0
             self._transform("input", (matrices, x), x, matrices)
 
-        return written_to(_laid_out(storage, self._inputs), self._inputs, _FLOAT32, (x,), compute)
+        return written_to(_laid_out(storage, self._inputs), self._inputs, FLOAT32, (x,), compute)
 
     def multiply(self, inputs: Any, weights: Any, storage: Any = None) -> Array:
         """Multiplies transformed inputs by transformed weights, giving (points, tiles, Cout)."""
@@ -170,7 +164,7 @@ class Winograd:
             )
 
         out = _laid_out(storage, self._products)
-        return written_to(out, self._products, _FLOAT32, (inputs,), compute)
+        return written_to(out, self._products, FLOAT32, (inputs,), compute)
 
     def transform_output(self, products: Any, bias: Any = None, out: Any = None) -> Array:
         """Gives the convolution's NHWC result."""
@@ -181,7 +175,7 @@ class Winograd:
         def compute(y: Array) -> None:
             self._transform("output", (y, products), y, products, address_of(padded))
 
-        return written_to(out, self.output_shape, _FLOAT32, (products,), compute)
+        return written_to(out, self.output_shape, FLOAT32, (products,), compute)
 
     def _transform(
         self, stage: str, tensors: tuple[Array, ...], image: Array, matrices: Array, bias: int = 0

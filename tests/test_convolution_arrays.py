@@ -112,6 +112,56 @@ def test_later_writes_to_the_arguments_change_nothing(layer):
         assert_same_bits(pickle.loads(pickle.dumps(op))(layer.x), expected[name], name)
 
 
+class InterfaceOnly:
+    def __init__(self, values):
+        self.values, self.__array_interface__ = values, values.__array_interface__
+
+
+@pytest.mark.parametrize("wrap", [memoryview, np.ctypeslib.as_ctypes, InterfaceOnly])
+def test_weights_are_copied_from_any_kind_of_array(rng, kind, wrap):
+    layer = random_layer(rng, kind, "f32", (1, 5, 5, 3))
+    expected = layer.operator()(layer.x)
+    op = layer.but(weights=wrap(layer.weights), bias=wrap(layer.bias)).operator()
+    layer.weights[...], layer.bias[...] = 1, 1
+    assert_same_bits(op(layer.x), expected)
+    assert_same_bits(pickle.loads(pickle.dumps(op))(layer.x), expected)
+
+
+def test_a_subclass_runs_the_weights_that_it_passes_on(rng, kind):
+    layer = random_layer(rng, kind, "f32", (1, 5, 5, 3))
+    passed = -layer.weights
+
+    class Negated(type(layer.operator())):
+        def __init__(self, weights):
+            super().__init__(passed, layer.bias)
+
+    op = Negated(layer.weights)
+    passed[...] = 0
+    assert_close(op(layer.x), layer.but(weights=-layer.weights).expected)
+
+
+@pytest.mark.parametrize("shape", [(2, 0, 5, 3), (2, 5, 0, 3), (0, 0, 0, 3)])
+@pytest.mark.parametrize("padding", ["same", 2])
+@pytest.mark.parametrize("types", ["f32", "u8"])
+def test_an_empty_axis_with_padding(rng, kind, types, padding, shape):
+    layer = random_layer(rng, kind, types, shape, padding=padding)
+    for name, op in layer.operators().items():
+        assert_close(op(layer.x), layer.expected, 2e-5, name)
+
+
+def test_tiny_weights_and_scales_where_numpy_is_set_to_raise(rng, kind):
+    floats = random_layer(rng, kind, "f32", (1, 5, 5, 3))
+    floats = floats.but(weights=floats.weights * np.float32(1e-40))
+    codes = random_layer(rng, kind, "s8", (1, 5, 5, 3), activation=(1e-50, 6))
+    expected, zero_point = floats.expected, codes.keywords["output_quant"].zero_point
+    with np.errstate(all="raise"):
+        results = [op(floats.x) for op in floats.operators().values()]
+        y = codes.operator(weight_quant=ac.Quantization(1e-39))(codes.x)
+    assert (y == zero_point).all()
+    for result in results:
+        assert_close(result, expected)
+
+
 def test_a_call_leaves_its_input_and_earlier_results_alone(layer):
     op, x = layer.operator(), layer.x.copy()
     first = op(x)

@@ -52,6 +52,10 @@ def assert_refused(layer, error, words):
         ({"activation": (0, 1, 2)}, ValueError, "activation"),
         ({"activation": ("low", "high")}, ValueError, "activation.*low"),
         ({"activation": np.array(6.0)}, ValueError, "activation"),
+        ({"activation": ("0", "6")}, ValueError, "activation"),
+        ({"activation": {0, 6}}, ValueError, "activation"),
+        ({"activation": (0, 10**400)}, ValueError, "activation"),
+        ({"bias": [[1], [1, 2]]}, ValueError, "bias"),
         ({"rounding": "nearest"}, ValueError, "rounding.*nearest"),
         ({"layout": "CHWN"}, ValueError, "layout.*CHWN"),
         ({"bias": np.zeros(4, np.float32)}, ValueError, r"bias.*4.*8"),
@@ -126,10 +130,18 @@ def test_other_types_of_weights(make, dtype):
     assert_refused(layer.but(weights=layer.weights.astype(dtype)), TypeError, f"weights.*{dtype}")
 
 
-@pytest.mark.parametrize("shape", [5, (None, 6, 7, 4), (1, 6.0, 7, 4)])
+@pytest.mark.parametrize("shape", [5, np.zeros(SHAPE), (None, 6, 7, 4), (1, 6.0, 7, 4)])
 def test_a_shape_that_is_not_integers(make, shape):
     with pytest.raises(TypeError, match="shape"):
         make().operator().plan(shape)
+
+
+def test_an_empty_batch_does_not_hide_a_wrong_argument(make):
+    layer = make()
+    with pytest.raises(ValueError, match="no compatible kernel"):
+        layer.operator(kernel="sve")(layer.x[:0])
+    with pytest.raises(ValueError, match="mws"):
+        layer.operator()(layer.x[:0], mws=0)
 
 
 def test_weights_with_an_empty_axis(make):

@@ -1,5 +1,6 @@
 """The table of kernels, and what `plan` promises."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -71,6 +72,12 @@ def test_a_filter_that_matches_nothing_lists_the_compatible_kernels(layer, keywo
     with pytest.raises(ValueError, match=next(iter(keywords.values()))) as caught:
         layer.operator(**keywords)(layer.x)
     assert all(name in str(caught.value) for name in names(layer))
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy])
+def test_a_copy_is_as_strict_about_its_filter_as_the_original(layer, clone):
+    with pytest.raises(ValueError, match="sve"):
+        clone(layer.operator(kernel="sve"))(layer.x)
 
 
 def test_a_pickle_keeps_its_filter(layer):

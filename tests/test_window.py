@@ -79,3 +79,22 @@ def test_the_maximal_window_rounds_up_to_steps_inside_the_border():
     assert Window.maximal((10, 7, 3, 2), (4, 2)) == Window([(0, 12, 4), (0, 8, 2), *list(FULL)[2:]])
     assert Window.maximal((10, 7), (4, 1), (1, 2, 3, 4)) == Window([(4, 8, 4), (1, 4, 1)])
     assert Window.maximal((2, 0, 0), border=(0, 2, 0, 1)) == Window([(1, 1, 1), (0, 0, 1)])
+
+
+def test_a_window_slices_as_its_triples():
+    assert FULL[1:3] == ((0, 5, 1), (0, 3, 1))
+    assert (FULL[-1], FULL[5]) == ((0, 2, 1), (0, 1, 1))
+
+
+def test_plain_triples_serve_as_the_other_window():
+    assert FULL.is_sub_window_of(list(FULL))
+    assert FULL.collapse(list(FULL), 1) == FULL.collapse(FULL, 1)
+
+
+def test_malformed_arguments_are_named():
+    with pytest.raises(TypeError, match="window must be"):
+        Window(5)
+    with pytest.raises(TypeError, match="steps must be"):
+        Window.maximal((4, 4), 2)
+    with pytest.raises(ValueError, match=r"border.*\(1, 1\)"):
+        Window.maximal((4, 4), border=(1, 1))

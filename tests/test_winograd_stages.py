@@ -133,3 +133,16 @@ def test_the_same_bits_on_any_thread_count(rng, shape):
             results.append(stages.transform_output(products, layer.bias))
     assert_same_bits(*results)
     assert_close(results[0], layer.expected, 2e-5)
+
+
+def test_a_shape_that_is_not_a_sequence_is_named():
+    with pytest.raises(TypeError, match="input_shape"):
+        Winograd(5, SHAPES[1])
+
+
+@pytest.mark.parametrize("shape", [(0, 5, 7, 3), (2, 0, 7, 3)])
+def test_an_empty_input_passes_through_every_stage(layer, shape):
+    stages = Winograd(shape, SHAPES[1])
+    inputs = stages.transform_input(np.zeros(shape, np.float32))
+    products = stages.multiply(inputs, stages.transform_weights(layer.weights))
+    assert stages.transform_output(products).shape == (*shape[:3], 5)

@@ -38,7 +38,7 @@ class Conv2d(Convolution):
         method: str | None = None,
     ) -> None:
         self._take_keywords(stride, padding, dilation, layout, kernel, method)
-        values = self._own_array(weights, 0, "weights")
+        values = self._own_weights(weights)
         if values.ndim != 4:
             order = "Cout, Cin/groups, KH, KW" if layout == "NCHW" else "KH, KW, Cin/groups, Cout"
             raise ValueError(f"weights have shape {values.shape}; expected ({order})")

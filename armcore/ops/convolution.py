@@ -11,6 +11,7 @@ import numpy as np
 from armcore._cpu import ISA
 from armcore._kernel import Kernel
 from armcore._tensor import Array, Shape, TensorInfo, as_array
+from armcore.ops.codes import check_choice
 from armcore.ops.convolution_geometry import (
     Geometry,
     activation_bounds,
@@ -67,8 +68,7 @@ class Convolution(Operator):
     def _take_keywords(
         self, stride: Any, padding: Any, dilation: Any, layout: str, kernel: Any, method: Any
     ) -> None:
-        if not isinstance(layout, str) or layout not in ("NHWC", "NCHW"):
-            raise ValueError(f"layout must be 'NHWC' or 'NCHW', got {layout!r}")
+        check_choice("layout", layout, ("NHWC", "NCHW"))
         for name, value in (("kernel", kernel), ("method", method)):
             if value is not None and not isinstance(value, str):
                 raise TypeError(f"{name} must be a string, got {type(value).__name__}")
@@ -78,10 +78,12 @@ class Convolution(Operator):
         self._to_kernel_axes = (0, 2, 3, 1) if layout == "NCHW" else None
         self._packed: dict[Hashable, Any] = {}
 
-    def _own_array(self, value: Any, position: int, name: str) -> Array:
-        """The private copy that was made of an argument for pickling, to save making another."""
+    def _own_weights(self, weights: Any) -> Array:
+        """The private copy that was made for pickling, to save making another."""
+        if Convolution not in type(self).__bases__:  # A user's subclass has its own arguments.
+            return as_array(weights, "weights").copy()
         args, keywords = self._arguments
-        return as_array(args[position] if len(args) > position else keywords.get(name, value), name)
+        return as_array(args[0] if args else keywords["weights"], "weights")
 
     def _take_weights(
         self,
@@ -118,7 +120,8 @@ class Convolution(Operator):
 
     def _pack_once(self, key: Hashable, pack: Callable[[], Packed]) -> Packed:
         if key not in self._packed:
-            self._packed.setdefault(key, pack())
+            with np.errstate(under="ignore"):
+                self._packed.setdefault(key, pack())
         packed: Packed = self._packed[key]
         return packed
 
@@ -142,7 +145,10 @@ class Convolution(Operator):
         return Problem(self, geometry, x.dtype)
 
     def _infer(self, x: TensorInfo, *residual: TensorInfo) -> TensorInfo:
-        geometry = self._problem(x).geometry
+        problem = self._problem(x)
+        geometry = problem.geometry
+        if not geometry.pixels:  # No kernel will be configured, but a wrong filter is still wrong.
+            self._choose(problem, self._compatible(problem))
         shape = x.shape[0], geometry.rows.out_size, geometry.columns.out_size, geometry.out_channels
         return TensorInfo.dense(shape, self._weights.output_dtype(x.dtype))
 
@@ -172,8 +178,8 @@ class Convolution(Operator):
         return compatible[name].build(placed, name)
 
     def kernels(self, shape: Shape, dtype: Any = None) -> list[KernelInfo]:
-        """Every kernel that can run this input, whatever the filters; the flag marks the one
-        that a call would use."""
+        """Every kernel that can run this input. The filters only decide which one is marked as
+        the default, and, as in a call, are a ValueError if they match none."""
         problem = self._problem(self._input_info(shape, dtype))
         compatible = self._compatible(problem)
         chosen = self._choose(problem, compatible)

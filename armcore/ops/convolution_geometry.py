@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from armcore._tensor import TensorInfo, as_integer
@@ -47,12 +48,13 @@ def activation_bounds(activation: Any) -> tuple[float, float]:
     if activation is None or isinstance(activation, str):
         if activation in _ACTIVATIONS:
             return _ACTIVATIONS[activation]
-    else:
+    elif isinstance(activation, Sequence) or hasattr(activation, "shape"):
         try:
             low, high = activation
-            low = -math.inf if low is None else float(low)
-            high = math.inf if high is None else float(high)
-        except (TypeError, ValueError):
+            # Multiplying refuses the strings that float() alone would parse.
+            low = -math.inf if low is None else float(low * 1.0)
+            high = math.inf if high is None else float(high * 1.0)
+        except (TypeError, ValueError, OverflowError):
             low = high = math.nan
         if low <= high:
             return low, high
@@ -82,6 +84,8 @@ def resolve_axis(
     """A padding of None is "same"."""
     extent = (kernel - 1) * dilation + 1
     if padding is None:
+        if not size:
+            return Axis(0, 0, kernel, stride, dilation, 0)
         total = max(0, (-(-size // stride) - 1) * stride + extent - size)
         padding = total // 2, total - total // 2
     padded = size + sum(padding)

@@ -9,6 +9,7 @@ import numpy as np
 
 from armcore._cpu import LANES, TARGET
 from armcore._tensor import Array, as_array
+from armcore.ops.codes import check_choice, check_zero_point, checked_quant, quantized_bounds
 from armcore.ops.requantize import (
     ACCUMULATORS,
     ROUNDINGS,
@@ -16,10 +17,8 @@ from armcore.ops.requantize import (
     Rescaling,
     fixed_point,
     pack_stage,
-    quantized_bounds,
     scale_ratios,
 )
-from armcore.quantization import Quantization
 
 TYPE_NAMES = {
     np.dtype(code): name
@@ -60,30 +59,8 @@ def zero_extended(array: Array, *multiples: int) -> Array:
     return result
 
 
-def _check_zero_point(quant: Quantization, name: str, dtype: np.dtype[Any]) -> None:
-    limits = np.iinfo(dtype)
-    if not limits.min <= quant.zero_point <= limits.max:
-        raise ValueError(
-            f"{name} has zero point {quant.zero_point}; "
-            f"expected {limits.min} to {limits.max} for {dtype}"
-        )
-
-
 def _asks_for_sums(output_quant: Any) -> bool:
     return isinstance(output_quant, str) and output_quant == ACCUMULATORS
-
-
-def _checked_quantization(quant: Any, name: str, channels: int = 1) -> Quantization:
-    if quant is None:
-        raise ValueError(f"{name} is missing; integer data needs a Quantization")
-    if not isinstance(quant, Quantization):
-        raise TypeError(f"{name} must be a Quantization, got {type(quant).__name__}")
-    if np.size(quant.scale) not in (1, channels):
-        expected = "1" if channels == 1 else f"1, or {channels} (one per output channel)"
-        raise ValueError(f"{name} has {np.size(quant.scale)} scales; expected {expected}")
-    if name != "weight_quant" and quant.scale == 0:
-        raise ValueError(f"{name} has scale 0; expected a positive scale")
-    return quant
 
 
 class Weights:
@@ -102,8 +79,7 @@ class Weights:
             raise TypeError(
                 f"weights have dtype {values.dtype}; expected float32, float16, uint8 or int8"
             )
-        if not isinstance(rounding, str) or rounding not in ROUNDINGS:
-            raise ValueError(f"rounding must be one of {ROUNDINGS}, got {rounding!r}")
+        check_choice("rounding", rounding, ROUNDINGS)
         self.values, self.bounds, self.rounding = values, bounds, rounding
         self.is_quantized = values.dtype.kind != "f"
         self.channels = values.shape[-1]
@@ -130,15 +106,17 @@ class Weights:
         return array.copy()
 
     def _take_quantization(self, x: Any, w: Any, output: Any) -> None:
-        self.input_quant = _checked_quantization(x, "input_quant")
-        self.quant = _checked_quantization(w, "weight_quant", self.channels)
-        _check_zero_point(w, "weight_quant", self.values.dtype)
+        # The input's type, and so the range of two of the zero points, comes with the call.
+        self.input_quant = checked_quant("input_quant", x, None)
+        self.quant = checked_quant(
+            "weight_quant", w, self.values.dtype, channels=self.channels, may_be_zero=True
+        )
         if np.size(w.scale) > 1 and self.values.dtype != np.int8:
             raise TypeError(f"per-channel weights have dtype {self.values.dtype}; expected int8")
         if np.size(w.scale) > 1 and w.zero_point:
             raise ValueError(f"per-channel weight_quant has zero point {w.zero_point}; expected 0")
         if not self.keeps_sums:
-            self.output_quant = _checked_quantization(output, "output_quant")
+            self.output_quant = checked_quant("output_quant", output, None)
             self._ratios = scale_ratios(x, w, output, self.rounding)
         centred = self.centred().reshape(-1, self.channels)
         self._sums = centred.sum(axis=0, dtype=np.int64)
@@ -151,7 +129,7 @@ class Weights:
                 f"the 32-bit accumulator of output channel {largest.argmax()} can overflow "
                 f"(its bias is {self.bias[largest.argmax()]}); it will wrap",
                 RuntimeWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _largest_sums(self, input_dtype: np.dtype[Any]) -> Array:
@@ -175,10 +153,10 @@ class Weights:
                 f"with {self.values.dtype} weights{reason}"
             )
         if self.is_quantized:
-            _check_zero_point(self.input_quant, "input_quant", input_dtype)
+            check_zero_point("input_quant", self.input_quant, input_dtype)
             if self.keeps_sums:
                 return np.dtype(np.int32)
-            _check_zero_point(self.output_quant, "output_quant", input_dtype)
+            check_zero_point("output_quant", self.output_quant, input_dtype)
         return input_dtype
 
     def _rescaling(self, dtype: np.dtype[Any], groups: int) -> Rescaling:

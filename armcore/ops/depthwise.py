@@ -36,7 +36,7 @@ class DepthwiseConv2d(Convolution):
         depth_multiplier: int | None = None,
     ) -> None:
         self._take_keywords(stride, padding, dilation, layout, kernel, method)
-        values = self._own_array(weights, 0, "weights")
+        values = self._own_weights(weights)
         if layout == "NCHW":
             if values.ndim != 4 or values.shape[1] != 1:
                 raise ValueError(f"weights have shape {values.shape}; expected (C*M, 1, KH, KW)")

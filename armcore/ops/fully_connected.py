@@ -36,7 +36,7 @@ class FullyConnected(Convolution):
         method: str | None = None,
     ) -> None:
         self._take_keywords(1, 0, 1, "NHWC", kernel, method)
-        values = self._own_array(weights, 0, "weights")
+        values = self._own_weights(weights)
         if values.ndim != 2:
             raise ValueError(f"weights have shape {values.shape}; expected (K, N)")
         quants = input_quant, weight_quant, output_quant

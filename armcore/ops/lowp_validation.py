@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from armcore._tensor import Shape, as_integer
+from armcore.ops.codes import check_array
 from armcore.ops.output_stage import INT32_RANGE, OutputStage
 
 _OPERAND_TYPES = ((np.uint8, np.uint8), (np.int8, np.int8), (np.uint8, np.int8))
@@ -81,7 +82,7 @@ def validate_output_stage(
     out: Operand | None = None,
 ) -> StageProblem:
     """Check the arguments of `offset_contribution_output_stage`."""
-    _check_dtype(mm, "mm", np.int32)
+    check_array("mm", mm, np.int32)
     shape = tuple(mm.shape)
     if not 2 <= len(shape) <= 4:
         raise ValueError(f"mm has shape {shape}; expected (rows, N), (B, rows, N) or (B, D, H, N)")
@@ -91,22 +92,23 @@ def validate_output_stage(
     a_zero_point = as_integer(a_zero_point, "a_zero_point", *INT32_RANGE)
     b_zero_point = as_integer(b_zero_point, "b_zero_point", *INT32_RANGE)
     _check_stage(stage, columns)
-    _check_int32(bias, "bias", [(columns,)])
+    _check_if_given("bias", bias, np.int32, (columns,))
 
     if sum_row is None and b_zero_point:
         raise ValueError(f"sum_row is missing; b_zero_point={b_zero_point} needs a's row sums")
-    _check_int32(sum_row, "sum_row", [(*batch_shape, rows)])
+    _check_if_given("sum_row", sum_row, np.int32, (*batch_shape, rows))
 
     if sum_col is None and a_zero_point:
         raise ValueError(f"sum_col is missing; a_zero_point={a_zero_point} needs b's column sums")
     # Only row sums tell ACL that planes belong together; without them each may be a batch.
     planes = math.prod(shape[:-2]) if sum_row is None else batches
-    _check_int32(sum_col, "sum_col", [(columns,), *((n, columns) for n in (1, batches, planes))])
+    stacked = ((n, columns) for n in (1, batches, planes))
+    _check_if_given("sum_col", sum_col, np.int32, (columns,), *stacked)
     sum_col_batches = math.prod(sum_col.shape[:-1]) if sum_col is not None and a_zero_point else 1
     if sum_col_batches not in (1, batches):
         batches, rows = planes, shape[-2]
 
-    _check_out(out, shape, stage.dtype)
+    _check_if_given("out", out, stage.dtype, shape)
     return StageProblem(
         batches,
         rows,
@@ -152,13 +154,13 @@ def validate_gemmlowp(
         raise ValueError(f"{came}; expected batch dimensions that broadcast") from None
     a_zero_point = as_integer(a_zero_point, "a_zero_point", *INT32_RANGE)
     b_zero_point = as_integer(b_zero_point, "b_zero_point", *INT32_RANGE)
-    _check_int32(bias, "bias", [(columns,)])
+    _check_if_given("bias", bias, np.int32, (columns,))
     if stage is not None:
         _check_stage(stage, columns)
 
     output_shape = batch_shape + (rows,) * (len(a.shape) > 1) + (columns,) * (len(b.shape) > 1)
     output_dtype = np.dtype(np.int32) if stage is None else stage.dtype
-    _check_out(out, output_shape, output_dtype)
+    _check_if_given("out", out, output_dtype, output_shape)
     rank = len(batch_shape) + 2
     return GemmProblem(
         batch_shape,
@@ -189,24 +191,6 @@ def _check_stage(stage: object, columns: int) -> None:
         )
 
 
-def _check_dtype(operand: Operand, name: str, dtype: Any) -> None:
-    if operand.dtype != dtype and operand.dtype.newbyteorder("=") != dtype:
-        raise TypeError(f"{name} has dtype {operand.dtype}; expected {np.dtype(dtype)}")
-
-
-def _check_shape(operand: Operand, name: str, shapes: list[Shape]) -> None:
-    if tuple(operand.shape) not in shapes:
-        expected = " or ".join(map(str, dict.fromkeys(shapes)))
-        raise ValueError(f"{name} has shape {tuple(operand.shape)}; expected {expected}")
-
-
-def _check_int32(operand: Operand | None, name: str, shapes: list[Shape]) -> None:
+def _check_if_given(name: str, operand: Operand | None, dtype: Any, *shapes: Shape) -> None:
     if operand is not None:
-        _check_dtype(operand, name, np.int32)
-        _check_shape(operand, name, shapes)
-
-
-def _check_out(out: Operand | None, shape: Shape, dtype: np.dtype[Any]) -> None:
-    if out is not None:
-        _check_dtype(out, "out", dtype)
-        _check_shape(out, "out", [shape])
+        check_array(name, operand, dtype, *shapes)

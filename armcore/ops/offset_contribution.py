@@ -10,7 +10,7 @@ import numpy as np
 from armcore._cpu import ISA, LANES, kernels
 from armcore._kernel import Hints, Kernel, Mws, Plan, empty_kernel
 from armcore._sharing import Extent, shared_out
-from armcore._tensor import Array, Shape, TensorInfo, as_array, as_integer
+from armcore._tensor import Array, Shape, TensorInfo, as_array, as_shape
 from armcore.ops.lowp_validation import StageProblem, validate_output_stage, wrap_int32
 from armcore.ops.operator import CACHED_CONFIGURATIONS, launch, written_to
 from armcore.ops.output_stage import OutputStage
@@ -57,7 +57,7 @@ def _kernel(
 def _described(value: Any, name: str) -> Any:
     """A tuple stands for an int32 array of that shape."""
     if isinstance(value, tuple):
-        return TensorInfo.dense((as_integer(n, f"a size of {name}", 0) for n in value), np.int32)
+        return TensorInfo.dense(as_shape(value, name), np.int32)
     return None if value is None else as_array(value, name)
 
 
@@ -75,7 +75,7 @@ def plan(
     mws: Mws | None = None,
 ) -> Plan:
     problem = validate_output_stage(
-        _described(tuple(shape), "shape"),
+        TensorInfo.dense(shape, np.int32),
         stage,
         k=k,
         a_zero_point=a_zero_point,

@@ -10,8 +10,9 @@ import numpy as np
 from armcore._kernel import Hints, Kernel, Mws, Plan, empty_kernel
 from armcore._native.scheduler import aligned_empty, launch_if_alike
 from armcore._recording import Call, recording
-from armcore._tensor import Array, Shape, TensorInfo, as_array, as_integer, view_array
+from armcore._tensor import Array, Shape, TensorInfo, as_array, as_shape, view_array
 from armcore._threads import get_num_threads
+from armcore.ops.codes import check_array
 
 PICKLE_VERSION = 1
 # Enough for an image pyramid; a stream of new shapes must not grow memory.
@@ -41,9 +42,12 @@ def _snapshot(value: Any) -> Any:
     """A copy that the caller's later writes cannot change."""
     if type(value) in (list, tuple):
         return type(value)(_snapshot(item) for item in value)
-    if isinstance(value, np.ndarray | memoryview | bytearray) or hasattr(value, "__dlpack__"):
+    if value is None or isinstance(value, int | float | str | bytes | type | np.generic):
+        return value
+    try:
         return np.array(as_array(value, "an argument"))
-    return value
+    except (TypeError, ValueError):
+        return value  # If it should have been an array, the constructor says so by its name.
 
 
 def copy_into(destination: Array, source: Array) -> None:
@@ -72,10 +76,7 @@ def _overlaps_itself(array: Array) -> bool:
 
 def checked_out(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
     array = view_array(out, "out")
-    if array.dtype.newbyteorder("=") != dtype:
-        raise TypeError(f"out has dtype {array.dtype}; expected {dtype}")
-    if array.shape != shape:
-        raise ValueError(f"out has shape {array.shape}; expected {shape}")
+    check_array("out", array, dtype, shape)
     if not array.flags.writeable:
         raise ValueError("out is read-only; expected a writable array")
     if not array.flags.c_contiguous and _overlaps_itself(array):
@@ -144,6 +145,12 @@ class Operator:
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (type(self), PICKLE_VERSION, *self._arguments)
 
+    def __deepcopy__(self, memo: Any = None) -> Operator:
+        """An operator is immutable, so it serves as its own copy."""
+        return self
+
+    __copy__ = __deepcopy__
+
     @classmethod
     def _unpickle(cls, args: Any, keywords: Any) -> Operator:
         operator: Operator = cls(*args, **keywords)
@@ -189,11 +196,8 @@ class Operator:
         return self._plan((self._input_info(shape, dtype),), hints, mws)
 
     def _input_info(self, shape: Shape, dtype: Any) -> TensorInfo:
-        if not hasattr(shape, "__iter__"):
-            raise TypeError(f"shape must be a sequence of sizes, got {shape!r}")
-        sizes = (as_integer(size, "a size in shape", 0) for size in shape)
         dtype = self._default_dtype if dtype is None else np.dtype(dtype).newbyteorder("=")
-        return self._in_kernel_layout(TensorInfo.dense(sizes, dtype))
+        return self._in_kernel_layout(TensorInfo.dense(as_shape(shape, "shape"), dtype))
 
     def _plan(self, inputs: tuple[TensorInfo, ...], hints: Hints | None, mws: Mws | None) -> Plan:
         configuration = self._configuration(inputs, None)
@@ -263,8 +267,8 @@ class Operator:
         if in_place and destination.strides != configuration.output.strides:
             configuration = self._configuration(infos, TensorInfo.of(destination))
             in_place = not configuration.copies_output
+        kernel = (configuration.kernel or empty_kernel()).rescheduled(hints, mws)
         if configuration.kernel is not None:
-            kernel = configuration.kernel.rescheduled(hints, mws)
             for index, copy in enumerate(configuration.copied_inputs):
                 if copy:
                     source, arrays[index] = arrays[index], aligned_empty(*infos[index][::2])

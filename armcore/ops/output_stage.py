@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from armcore._tensor import as_integer
+from armcore._tensor import as_integer, as_shape
+from armcore.ops.codes import check_choice
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -54,8 +55,7 @@ class OutputStage:
         bounds: tuple[int, int] | None = None,
         kind: str = "fixedpoint",
     ) -> None:
-        if not isinstance(kind, str) or kind not in _SHIFT_RANGES:
-            raise ValueError(f"kind is {kind!r}; expected one of {tuple(_SHIFT_RANGES)}")
+        check_choice("kind", kind, _SHIFT_RANGES)
         dtype = np.dtype(dtype)
         if dtype not in (np.uint8, np.int8):
             raise TypeError(f"dtype is {dtype}; expected uint8 or int8")
@@ -85,7 +85,7 @@ class OutputStage:
         """Validate and split `offset_contribution_output_stage` on accumulators of this shape."""
         from armcore.ops.offset_contribution import plan
 
-        return plan(self, tuple(shape), **arguments)
+        return plan(self, as_shape(shape, "shape"), **arguments)
 
     def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError(f"an OutputStage is immutable: make a new one to change {name}")
@@ -156,7 +156,7 @@ def _real_multipliers(values: ArrayLike) -> NDArray[np.float32]:
     array = _vector(values, "multipliers")
     if array.dtype.kind not in "iuf":
         raise TypeError(f"multipliers has dtype {array.dtype}; expected real numbers")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         narrowed = array.astype(np.float32)
     unusable = array[~np.isfinite(narrowed)]
     if unusable.size:

@@ -23,12 +23,7 @@ from armcore.quantization import Quantization
 
 
 def _check_scales(quantization: Quantization, x: TensorInfo, codes: np.dtype[Any]) -> None:
-    count = np.size(checked_quant("quantization", quantization, codes, per_channel=True).scale)
-    if count != 1 and x.shape[-1:] != (count,):
-        raise ValueError(
-            f"quantization has {count} scales; expected one, "
-            f"or one for each index of the last axis of shape {x.shape}"
-        )
+    checked_quant("quantization", quantization, codes, channels=x.shape[-1] if x.shape else 1)
 
 
 def _conversion_kernel(

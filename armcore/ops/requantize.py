@@ -7,7 +7,6 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from armcore._cpu import LANES
-from armcore._fixed_point import round_away
 from armcore._kernel import round_up
 from armcore._tensor import Array, address_of, aligned_copy
 from armcore.quantization import Quantization, quantized_multiplier
@@ -44,20 +43,9 @@ class Rescaling(NamedTuple):
     dtype: np.dtype[Any] = np.dtype(np.int32)
 
 
-def quantized_bounds(
-    bounds: tuple[float, float], quant: Quantization, dtype: np.dtype[Any], rounding: str = "tflite"
-) -> tuple[int, int]:
-    """An activation's real bounds as a clamp on quantised values."""
-    with np.errstate(over="ignore"):
-        steps = np.array(bounds, np.float32) / np.float32(quant.scale)
-    rounded = np.rint(steps) if rounding == "float" else round_away(steps)
-    low, high = np.clip(rounded + quant.zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return int(low), int(high)
-
-
 def scale_ratios(x: Quantization, w: Quantization, output: Quantization, rounding: str) -> Array:
     real: Any = np.float64 if rounding == "tflite" else np.float32
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         ratios: Array = real(x.scale) * np.atleast_1d(w.scale).astype(real) / real(output.scale)
     if not (ratios < 2**31).all():
         raise ValueError(

@@ -230,7 +230,7 @@ def test_plan_validates():
         ({"bounds": (256, 300)}, ValueError, "overlap the range of uint8"),
         ({"bounds": 6}, ValueError, r"expected \(lower, upper\)"),
         ({"bounds": (0.0, 6.0)}, TypeError, "bounds.*0.0"),
-        ({"kind": "double"}, ValueError, "kind is 'double'"),
+        ({"kind": "double"}, ValueError, "kind.*'double'"),
         ({"dtype": np.int16}, TypeError, "dtype is int16"),
         ({"multipliers": 0.5}, TypeError, "multipliers has dtype float64"),
         ({"multipliers": 2**31}, ValueError, "multipliers holds 2147483648"),

@@ -86,8 +86,9 @@ def test_activations_are_real_bounds(rng, kind, rounding, activation, types):
 def test_a_sum_that_may_overflow_warns_when_built_and_wraps(kind, rounding):
     layer = scaling(kind, rounding, [2**31 - 1, 2**31 - 1], 2.0**-25)
     layer.bias[0] += 1
-    with pytest.warns(RuntimeWarning, match="overflow"):
+    with pytest.warns(RuntimeWarning, match="overflow") as caught:
         layer.operator()
+    assert caught[0].filename == type(layer).operator.__code__.co_filename
     with pytest.warns(RuntimeWarning):
         check_codes(layer, [-64, 64])
 

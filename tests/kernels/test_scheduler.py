@@ -157,3 +157,10 @@ def test_a_function_may_itself_call_run():
 def test_bad_arguments_are_named(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_working_size_may_be_a_narrow_numpy_integer():
+    sizes = []
+    with ac.num_threads(2):
+        run(lambda _, info: sizes.append(info.working_space.size), ROWS, Hints(1), 1, np.uint8(200))
+    assert sizes == [200, 200]

@@ -74,3 +74,16 @@ def test_a_tensor_that_cannot_be_shared_is_named():
     x = as_tensor(jobs.image("gemm")).requires_grad_()
     with pytest.raises(TypeError, match=r"x must be an array.*detach"):
         jobs.make("gemm")(x)
+
+
+@pytest.mark.parametrize("name", ["weights", "bias"])
+def test_a_parameter_that_cannot_be_shared_is_named(name):
+    arguments = {"weights": jobs.values((3, 3, 4, 5)), "bias": jobs.values(5)}
+    arguments[name] = as_tensor(arguments[name]).requires_grad_()
+    with pytest.raises(TypeError, match=rf"{name} must be an array.*detach"):
+        ac.Conv2d(**arguments)
+
+
+def test_a_type_that_numpy_lacks_is_named():
+    with pytest.raises(TypeError, match=r"x must be an array.*bfloat16"):
+        jobs.make("gemm")(as_tensor(jobs.image("gemm")).bfloat16())
