@@ -61,12 +61,8 @@ def _shapes(model: ac.Model, given: Sequence[Shape]) -> list[tuple]:
 
 
 def _usual_shape(spec: TensorSpec) -> tuple:
-    """The batch may default to 1, but files also give an open image size as 1 x 1."""
-    defaults = spec.default_shape or (1,) * len(spec.shape)
-    return tuple(
-        None if size is None and default == 1 and axis > 0 else size or default
-        for axis, (size, default) in enumerate(zip(spec.shape, defaults, strict=True))
-    )
+    """An open batch is 1. Other open axes stay open."""
+    return spec.default_shape or (*(size or 1 for size in spec.shape[:1]), *spec.shape[1:])
 
 
 def _read_array(path: Path, spec: TensorSpec, shared: bool) -> np.ndarray:

@@ -80,8 +80,10 @@ def execute(options: argparse.Namespace) -> dict[str, Any]:
         raise ValueError(f"{options.labels} has {len(labels)} labels; {wanted}")
     if len(classes) > 1:  # a detector, most likely: only labels mark an output as classes
         classes = {name: n if labels and n == len(labels) else None for name, n in classes.items()}
+    tensors = model._lower([x.shape for x in feeds[0].values()]).named
     result["outputs"] = [
-        _describe(model, name, y, classes[name], options.top, labels) for name, y in outputs.items()
+        _describe(name, y, tensors[name].quant, classes[name], options.top, labels)
+        for name, y in outputs.items()
     ]
     if options.output:
         _save(options.output, outputs)
@@ -116,15 +118,15 @@ def _error(model: ac.Model, feed: Tensors, outputs: Tensors) -> float:
 
 
 def _describe(
-    model: ac.Model,
     name: str,
     y: np.ndarray,
+    quant: ac.Quantization | None,
     classes: int | None,
     top: int,
     labels: list[str] | None,
 ) -> dict[str, Any]:
-    quantization = next((spec.quantization for spec in model.outputs if spec.name == name), None)
-    real = y if quantization is None else ac.dequantize(y, quantization)
+    # Only weights and biases have a scale per channel or a wider type. They are shown as stored.
+    real = ac.dequantize(y, quant) if quant and np.size(quant.scale) == y.itemsize == 1 else y
     description: dict[str, Any] = {"name": name, "shape": y.shape, "dtype": y.dtype.name}
     description["range"] = [json_number(real.min()), json_number(real.max())] if y.size else None
     if classes and (real.dtype.kind == "f" or y.dtype.itemsize == 1):

@@ -148,6 +148,7 @@ class BuiltinSource:
         image = TensorSpec("input", (None, None, None, 3), float32, None, (1, 224, 224, 3))
         self.inputs: tuple[TensorSpec, ...] = (image,)
         self.outputs: tuple[TensorSpec, ...] = (TensorSpec("logits", (None, CLASSES), float32),)
+        self.tensor_names = ("input", *(layer.name for layer in self._layers))
 
     def serialize(self) -> bytes:
         return json.dumps(self._recipe).encode()
@@ -160,6 +161,6 @@ class BuiltinSource:
         return named
 
 
-def read(data: bytes, folder: Path | None, limits: Limits) -> BuiltinSource:
+def read(data: bytes, path: Path | None, limits: Limits) -> BuiltinSource:
     """The inverse of `BuiltinSource.serialize`."""
     return BuiltinSource(**json.loads(data))

@@ -97,17 +97,22 @@ class Layout:
         return Layout(tuple(axes), self.offset)
 
     def sliced(self, axis: int, indices: range) -> Layout | None:
-        """None for part of an axis that has several factors."""
+        """None for part of an axis that has several factors, unless it only cuts the outermost."""
         factors = self.axes[axis]
         if indices == range(self.shape[axis]):
             return self
-        if len(factors) > 1 and len(indices) > 1:
-            return None
+        (_, outer_stride), *inner = factors
+        if inner and len(indices) > 1:
+            block = math.prod(size for size, _ in inner)
+            if indices.step != 1 or indices.start % block or len(indices) % block:
+                return None
+            kept = _merged([(len(indices) // block, outer_stride), *inner])
+        else:
+            kept = _merged([(len(indices), outer_stride * indices.step)])
         offset, index = self.offset, indices[0]
         for size, stride in reversed(factors):
             index, position = divmod(index, size)
             offset += position * stride
-        kept = _merged([(len(indices), factors[0][1] * indices.step)])
         return Layout((*self.axes[:axis], kept, *self.axes[axis + 1 :]), offset)
 
     def memory_order(self, base_shape: Sequence[int]) -> tuple[int, ...]:

@@ -73,9 +73,9 @@ class Model:
         """What a call with inputs of these shapes would run. Defaults to their `default_shape`."""
         return self._plan(self._shapes(shapes), self._output_names)
 
-    def tensor_names(self, *shapes: Sequence[int]) -> tuple[str, ...]:
-        """The names that `run` accepts as outputs. `shapes` are as for `plan`."""
-        return tuple(self._lower(self._shapes(shapes)).named)
+    def tensor_names(self) -> tuple[str, ...]:
+        """The names that `run` accepts as outputs."""
+        return self._source.tensor_names
 
     def __repr__(self) -> str:
         def listed(specs: Sequence[TensorSpec]) -> str:
@@ -100,7 +100,7 @@ class Model:
     def _check_default_shapes(self) -> None:
         """Plans once, so that a bad file fails at load, and corrects stale declared shapes."""
         if any(None in spec.shape[1:] for spec in self.inputs) and not self._planner.kernels:
-            return  # Files often give an open image size as 1 x 1, which nothing can run.
+            return  # The caller may never use this size, and planning it packs weights.
         shapes = self.plan().output_shapes
         fixed = all(None not in spec.shape for spec in self.inputs)
         self.outputs = tuple(
@@ -183,8 +183,8 @@ def _conformed(value: Any, spec: TensorSpec) -> np.ndarray:
     return np.asarray(array, order="C")
 
 
-def _read(format: str, data: bytes, folder: Path | None, limits: Limits) -> Source:
-    return importlib.import_module(f"armcore.graph.{format}").read(data, folder, limits)
+def _read(format: str, data: bytes, path: Path | None, limits: Limits) -> Source:
+    return importlib.import_module(f"armcore.graph.{format}").read(data, path, limits)
 
 
 def _unpickle(state: dict[str, Any]) -> Model:
@@ -241,7 +241,7 @@ def load(
     try:
         limits.check_bytes(path.stat().st_size, "the file")
         data = path.read_bytes()
-        source = _read(_detect_format(data, path), data, path.parent, limits)
+        source = _read(_detect_format(data, path), data, path, limits)
         return Model(source, path.name, rounding, kernels, optimize, limits)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from error

@@ -39,8 +39,10 @@ class Planner:
     def plan(self, graph: Graph, names: Sequence[str]) -> Plan:
         weighted = {node.name for node in graph.nodes if node.kind in passes.WEIGHTED}
         for name in self.kernels.keys() - weighted:
+            similar = difflib.get_close_matches(str(name), weighted, cutoff=0)
             raise ValueError(
-                f"kernels names {name!r}, which is not a convolution or matrix product"
+                f"kernels names {name!r}, which is not a convolution or matrix product; "
+                f"the nearest names of those are {similar}"
             )
         outputs = [named_tensor(graph, name) for name in names]
         nodes = needed_nodes(graph.nodes, outputs)

@@ -52,6 +52,7 @@ class Source(Protocol):
     rounding: str
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
+    tensor_names: tuple[str, ...]
 
     def serialize(self) -> bytes:
         """Self-contained bytes from which the format's `read` makes this source again."""

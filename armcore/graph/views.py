@@ -42,6 +42,7 @@ class ViewBuilder:
         self.nodes: list[Node] = []
         self._layer = ""
         self._constant_bytes = 0
+        self._copies: dict[tuple[Tensor, Layout], Tensor] = {}
 
     def layer(self, name: str) -> AbstractContextManager[None]:
         """Names the nodes made inside, and the errors raised there."""
@@ -225,7 +226,11 @@ class ViewBuilder:
         return output
 
     def _copy(self, x: Tensor) -> Tensor:
-        return self._add("copy", [x], self.tensor(x.shape, x.dtype, x.quant))
+        """One for each view, however many slices are then cut from it."""
+        key = (x.base, x.layout)
+        if key not in self._copies:
+            self._copies[key] = self._add("copy", [x], self.tensor(x.shape, x.dtype, x.quant))
+        return self.with_quant(self._copies[key], x.quant)
 
     def _with_rank(self, x: Tensor, rank: int) -> Tensor:
         return self.reshape(x, (1,) * (rank - x.ndim) + x.shape)

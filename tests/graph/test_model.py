@@ -112,6 +112,21 @@ def test_a_kernel_can_be_forced_for_one_layer(path, model):
     assert "native" in kernel_of(pickle.loads(pickle.dumps(forced)), "filtered")
 
 
+def test_an_open_size_written_as_1_by_1_is_no_default(tmp_path):
+    file = small_cnn()
+    file.tensors[0]["shape"] = (1, 1, 1, 3)
+    file.operators[7]["options"]["Padding"] = 1  # The pool no longer fits one pixel.
+    model = ac.load(file.save(tmp_path), kernels={"filtered": "native"})
+    assert model.inputs[0].default_shape is None
+    x = floats(1, 8, 8, 3)
+    assert set(model.run({"image": x}, model.tensor_names())) >= {"image", "stem", "scores"}
+
+
+def test_a_misspelt_layer_gets_the_nearest_names(path):
+    with pytest.raises(ValueError, match=r"'filter', .* \['filtered'"):
+        ac.load(path, kernels={"filter": "native"})
+
+
 def test_bad_options_fail_at_load(path):
     with pytest.raises(ValueError, match=r"layer 'filtered'.*native"):
         ac.load(path, kernels={"filtered": "nonsense"})

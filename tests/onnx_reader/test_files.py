@@ -1,5 +1,6 @@
 """The forms that a sound file takes."""
 
+import os
 import pickle
 import shutil
 
@@ -98,6 +99,47 @@ def test_external_weights_load_and_travel_in_a_pickle(tmp_path, one_file):
     shutil.rmtree(folder)
     for copy in (model, pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(model))))):
         assert_outputs(copy.run(s.feeds), expected)
+
+
+def test_tensor_names_need_no_shape():
+    s = small_cnn(declared=["batch", 3, "height", "width"])
+    pool = next(node for node in s.graph.node if node.name == "pool")
+    pool.output.append("unread indices")
+    model = s.load()
+    names = set(model.run(s.feeds, model.tensor_names()))
+    assert names >= {"x0", "w0", *(node.output[0] for node in s.graph.node)}
+
+
+def hub_cache(cache, subfolder="", shared=()):
+    """Files are links to blobs, and the `shared` ones link on into a store for the whole cache."""
+    repository, s = cache / "models--maker--net", small_cnn()
+    folder, expected = repository / "snapshots" / "0a1b" / subfolder, s.expected()
+    for made in (folder, repository / "blobs", cache / "blobs" / "ff"):
+        made.mkdir(parents=True)
+    onnx.save(
+        s.model, folder / "m.onnx", save_as_external_data=True, location="m.data", size_threshold=0
+    )
+    for number, name in enumerate(["m.onnx", "m.data"]):
+        blob = (folder / name).rename(repository / "blobs" / str(number))
+        (folder / name).symlink_to(os.path.relpath(blob, folder))
+        if name in shared:
+            blob.symlink_to(blob.rename(cache / "blobs" / "ff" / str(number)))
+    return folder / "m.onnx", s.feeds, expected
+
+
+@pytest.mark.parametrize("subfolder", ["", "onnx"])
+@pytest.mark.parametrize("shared", [[], ["m.data"], ["m.onnx", "m.data"]])
+def test_external_weights_in_a_hub_cache(tmp_path, subfolder, shared):
+    path, feeds, expected = hub_cache(tmp_path, subfolder, shared)
+    assert_outputs(ac.load(path).run(feeds), expected)
+
+
+@pytest.mark.parametrize("moved", ["models--maker--net/blobs/1", "models--maker--net/blobs"])
+def test_a_link_that_leaves_a_hub_cache_is_refused(tmp_path, moved):
+    path, *_ = hub_cache(tmp_path)
+    (tmp_path / moved).symlink_to((tmp_path / moved).rename(tmp_path / "private"))
+    with pytest.raises(ValueError, match="outside the model's folder"):
+        ac.load(path)
 
 
 def test_kernel_override_by_node_name():

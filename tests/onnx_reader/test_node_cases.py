@@ -12,13 +12,14 @@ from onnx import numpy_helper
 from onnx.backend.test.case import node as node_cases
 
 from armcore.graph.onnx.operands import LOWERINGS
+from armcore.graph.onnx.shapes import CONSTANT_ONLY
 from tests.onnx_reader.sketch import load
 
 # The cases feed everything at run time. These are the inputs that armcore needs as constants.
 WEIGHTED = ["Conv", "ConvInteger", "QLinearConv", "QLinearMatMul"]
 SHAPED = ["Pad", "ReduceMean", "Resize", "Upsample", "Split", "Slice", "Reshape", "Squeeze"]
 CONSTANT_FROM = dict.fromkeys([*WEIGHTED, *SHAPED, "Unsqueeze", "Dropout"], 1)
-CONSTANT_FROM["ConstantOfShape"] = 0
+CONSTANT_FROM.update(dict.fromkeys(["ConstantOfShape", *CONSTANT_ONLY], 0), Expand=1)
 
 REFUSED = {
     r"(?i)bfloat16|float[468](?!\d)|int[24](?!\d)|e[2-8]m[0-3]|string": "lacks: .* tensors",
@@ -34,7 +35,7 @@ REFUSED = {
 
 def collect():
     """Importing a module makes its cases. Making every operator's would take far longer."""
-    stems = {kind.lower() for kind in LOWERINGS} | {"batchnorm"}
+    stems = {kind.lower() for kind in LOWERINGS} | {"batchnorm", "rangeop"}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         for module in pkgutil.iter_modules(node_cases.__path__):
@@ -56,6 +57,8 @@ CASES = collect()
 
 def run(case, constant_from):
     model = onnx.ModelProto.FromString(case.model.SerializeToString())
+    # A case has the opset that last changed its operator, which may predate the oldest we read.
+    model.opset_import[0].version = max(model.opset_import[0].version, 9)
     inputs, _ = case.data_sets[0]
     feeds = dict(zip((x.name for x in model.graph.input), inputs, strict=True))
     for name in list(feeds)[constant_from:]:

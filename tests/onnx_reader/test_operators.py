@@ -137,3 +137,58 @@ def test_computed_weights_are_refused():
     s.finish(s("Conv", s.input(1, 1, 4, 4), s.input(1, 1, 3, 3), name="conv"))
     with pytest.raises(ValueError, match="'conv': input 'W' of Conv depends on the model's input"):
         s.load()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_linear_resizing_of_bytes_rounds_to_nearest(dtype):
+    """ONNX Runtime truncates, so the oracle is its float result."""
+    exact, s = Sketch(13), Sketch(13)
+    x = s.input(1, 3, 4, 5, dtype=dtype)
+    s.finish(s("Resize", x, "", F([1, 1, 2, 4]), mode="linear"), dtype=dtype)
+    real = exact("Cast", exact.input(1, 3, 4, 5, dtype=dtype), to=1)
+    exact.finish(exact("Resize", real, "", F([1, 1, 2, 4]), mode="linear"))
+    (expected,) = exact.expected(s.feeds).values()
+    np.testing.assert_array_equal(
+        s.load()(s.feeds[x]), np.rint(expected).astype(dtype), strict=True
+    )
+
+
+def test_align_corners_with_scales_spans_the_whole_sizes():
+    s, corners = Sketch(13), {"coordinate_transformation_mode": "align_corners", "mode": "linear"}
+    s.finish(s("Resize", features(s, 1, 3, 5, 7), "", F([1, 1, 1.5, 1.7]), **corners)).check()
+
+
+def test_a_detector_head_with_a_grid_from_shapes():
+    s = Sketch(13)
+    x = s.input(1, 2, 4, 6, declared=[1, 2, "height", "width"])
+    half = s("Floor", s("Div", s("Cast", s("Gather", s("Shape", x), 3), to=1), F(2)))
+    columns = s("Tile", s("Range", F(0), half, F(1)), [2])
+    wanted = s("Concat", [-1, -1], s("Slice", s("Shape", x), [2], [4]), axis=0)
+    grid = s("Expand", columns, s("Where", s("Equal", wanted, -1), 1, wanted))
+    s.finish(s("Max", s("Pow", x, F(2)), s("Neg", s("Sum", x, grid)))).check()
+    model = s.check({"x0": s.random(1, 2, 3, 8)})
+    assert all(layer.kernel != "numpy" for layer in model.plan((1, 2, 3, 8)).layers)
+
+
+def test_shape_operators_on_activations_are_all_named_at_load():
+    s = Sketch(13)
+    x = s("Relu", s.input(2, 3, declared=[2, "width"]))
+    s.finish(s("Floor", x), s("Elu", s("Where", s("Equal", s("Size", x), 6), x, x)))
+    with pytest.raises(
+        ValueError, match=r"lacks: Elu, Floor of activations, Where of activations$"
+    ):
+        s.load()
+
+
+@pytest.mark.parametrize(
+    ("bounds", "message"),
+    [
+        ([0, 4, 0], "cannot count"),
+        ([0, np.inf, 1], "cannot count"),
+        ([0, 1e15, 1], "over the limit"),
+    ],
+)
+def test_an_endless_range(bounds, message):
+    s = Sketch(13)
+    with pytest.raises(ValueError, match=message):
+        s.finish(s("Range", *F(bounds))).load()

@@ -100,3 +100,15 @@ def test_per_channel_scales_follow_their_filters():
         x = qdq(s, s("Concat", kept, layer(read), axis=1), *quant)
     model = s.finish(x).check(tolerance=0)
     assert copied_channels(model) < 3 * 16
+
+
+@pytest.mark.parametrize("width", [8, 7, 2])
+def test_a_shuffle_that_is_then_halved_is_not_copied_for_each_half(width):
+    """torchvision's form. Halves of an odd width cut a pair, so they come from one whole copy."""
+    s = Sketch(13)
+    x = convolve(s, s.input(BATCH, 3, *SIZE), 3, 2 * width)
+    x = s("Transpose", s("Reshape", x, [BATCH, 2, width, *SIZE]), perm=[0, 2, 1, 3, 4])
+    x = s("Reshape", x, [BATCH, -1, *SIZE])
+    halves = [s("Slice", x, [start], [start + width], [1]) for start in (0, width)]
+    model = s.finish(s("Add", *(convolve(s, half, width, 1) for half in halves))).check()
+    assert copied_channels(model) == 2 * width

@@ -137,6 +137,14 @@ def test_several_inputs_outputs_and_inner_tensors(command, onnx_file, tmp_path):
     assert "2 outputs" in command.error("run", model, "-o", tmp_path / "out.npy")
 
 
+def test_an_inner_quantised_tensor_is_shown_in_real_values(command, tmp_path):
+    from tests.graph.sketches import small_cnn
+
+    path, out = small_cnn(np.int8).save(tmp_path), tmp_path / "y.npy"
+    (logits,) = command.json("run", path, "--tensor", "logits", "-o", out)["outputs"]
+    assert logits["top"][0]["score"] == pytest.approx(0.05 * (int(np.load(out).max()) + 3))
+
+
 def test_a_stack_of_inputs_to_a_quantised_network(command, tmp_path):
     pytest.importorskip("tflite")
     if not MODELS.exists():

@@ -10,19 +10,24 @@ from armcore.graph.limits import Limits
 from armcore.graph.nodes import Tensor
 from armcore.graph.onnx import arithmetic, movement, resize  # noqa: F401 (they register lowerings)
 from armcore.graph.onnx.file import parse
-from armcore.graph.onnx.operands import Operands, lower_node
+from armcore.graph.onnx.operands import FileNode, Operands, lower_node
 from armcore.graph.onnx.qdq import IntegerPaths
 from armcore.graph.onnx.tensors import TensorReader
 
 _LENGTH_BYTES = 8
 
 
-def read(data: bytes, folder: Path | None, limits: Limits) -> OnnxSource:
-    """Without a folder, `data` is what `serialize` gave."""
+def read(data: bytes, path: Path | None, limits: Limits) -> OnnxSource:
+    """Without a path, `data` is what `serialize` gave."""
     stored = io.BytesIO(data)
-    if folder is None:
+    if path is None:
         data = stored.read(int.from_bytes(stored.read(_LENGTH_BYTES), "little"))
-    return OnnxSource(data, TensorReader(folder, stored, limits), limits)
+    return OnnxSource(data, TensorReader(path, stored, limits), limits)
+
+
+def _computed(node: FileNode) -> tuple[str, ...]:
+    """A MaxPool may name indices that nothing reads."""
+    return node.outputs[:1] if node.schema.kind == "MaxPool" else node.outputs
 
 
 class OnnxSource:
@@ -34,6 +39,8 @@ class OnnxSource:
         self._chunks = [len(data).to_bytes(_LENGTH_BYTES, "little"), data, *tensors.external]
         self.inputs = self._file.inputs
         self.outputs = self._file.outputs
+        written = (name for node in self._file.nodes for name in _computed(node) if name)
+        self.tensor_names = (*(spec.name for spec in self.inputs), *self._file.constants, *written)
 
     def serialize(self) -> bytes:
         """External weights follow the file, since protobuf holds no more than 2 GiB."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from armcore.graph.builder import Builder
 from armcore.graph.nodes import Tensor
 from armcore.graph.onnx.movement import flattened
-from armcore.graph.onnx.operands import Operands, distinct_axes, lowers
+from armcore.graph.onnx.operands import Operands, lowers
 from armcore.graph.views import checked_axis
 
 BINARY = ("Add", "Sub", "Mul", "Div", "PRelu")
@@ -27,6 +28,31 @@ UNARY = {
 @lowers(*BINARY)
 def _binary(b: Builder, op: Operands) -> Tensor:
     return b.binary(op[0], op[1], op.kind.lower())
+
+
+@lowers("Max", "Min", "Sum")
+def _variadic(b: Builder, op: Operands) -> Tensor:
+    operation = "add" if op.kind == "Sum" else op.kind.lower()
+    return functools.reduce(lambda total, x: b.binary(total, x, operation), op.inputs)
+
+
+@lowers("Neg")
+def _negative(b: Builder, op: Operands) -> Tensor:
+    return b.binary(op[0], b.constant(np.array(-1, op[0].dtype)), "mul")
+
+
+@lowers("Reciprocal")
+def _reciprocal(b: Builder, op: Operands) -> Tensor:
+    return b.binary(b.constant(np.array(1, op[0].dtype)), op[0], "div")
+
+
+@lowers("Pow")
+def _power(b: Builder, op: Operands) -> Tensor:
+    x, exponent = op[0], op[1]
+    shape = np.broadcast_shapes(x.shape, exponent.shape)
+    if shape == x.shape and exponent.data is not None and np.all(exponent.data == 2):
+        return b.binary(x, x, "mul")
+    return b.numpy(np.power, [x, exponent], shape, x.dtype)
 
 
 @lowers(*UNARY)
@@ -82,9 +108,7 @@ def _softmax(b: Builder, op: Operands) -> Tensor:
 
 @lowers("ReduceMean")
 def _reduce_mean(b: Builder, op: Operands) -> Tensor:
-    x, keepdims = op[0], bool(op.attribute("keepdims"))
-    everything = () if op.attribute("noop_with_empty_axes") else range(x.ndim)
-    return b.mean(x, distinct_axes(op.numbers(1, "axes") or everything, x.ndim), keepdims)
+    return b.mean(op[0], op.reduced_axes(), bool(op.attribute("keepdims")))
 
 
 @lowers("ArgMax")

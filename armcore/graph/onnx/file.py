@@ -9,6 +9,7 @@ import numpy as np
 
 from armcore._extras import require
 from armcore.graph.limits import Limits
+from armcore.graph.onnx.contrib import spell_out_quantized
 from armcore.graph.onnx.operands import FileNode
 from armcore.graph.onnx.schemas import schema_of
 from armcore.graph.onnx.support import check_support, checked_opset
@@ -40,6 +41,7 @@ def _parse(model: Any, tensors: TensorReader, limits: Limits) -> File:
     graph = model.graph
     limits.check_nodes(len(graph.node))
     opset = checked_opset(model)
+    spell_out_quantized(graph, opset)
     check_support(graph, opset)
 
     constants = {text(x.name): tensors.read(x) for x in graph.initializer}

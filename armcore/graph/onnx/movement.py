@@ -35,6 +35,16 @@ def _shape(b: Builder, op: Operands) -> Tensor:
     return b.constant(np.array(op[0].shape[op.attribute("start") : op.attribute("end")], np.int64))
 
 
+@lowers("Size")
+def _size(b: Builder, op: Operands) -> Tensor:
+    return b.constant(np.int64(op[0].size))
+
+
+@lowers("Expand")
+def _expand(b: Builder, op: Operands) -> Tensor:
+    return b.broadcast(op[0], np.broadcast_shapes(op[0].shape, op.numbers(1)))
+
+
 @lowers("Identity")
 def _identity(b: Builder, op: Operands) -> Tensor:
     return op[0]
@@ -132,19 +142,7 @@ def _slice(b: Builder, op: Operands) -> Tensor:
 
 @lowers("Gather")
 def _gather(b: Builder, op: Operands) -> Tensor:
-    x, indices = op[0], op[1]
-    axis = checked_axis(op.attribute("axis"), x.ndim)
-    if indices.data is not None:
-        return b.gather(x, indices.data, axis)
-    size = x.shape[axis]
-
-    def take(array: np.ndarray, positions: np.ndarray) -> np.ndarray:
-        if not -size <= positions.min() <= positions.max() < size:
-            raise ValueError(f"layer {op.node.name!r}: an index is outside an axis of size {size}")
-        return array.take(positions, axis)
-
-    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    return b.numpy(take, [x, indices], shape, x.dtype)
+    return b.take(op[0], op[1], op.attribute("axis"))
 
 
 @lowers("Pad")

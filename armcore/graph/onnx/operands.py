@@ -83,6 +83,10 @@ class Operands:
             raise ValueError(f"{name} has shape {self[position].shape}; expected a short list")
         return self.constant(position).reshape(-1).tolist()
 
+    def reduced_axes(self) -> list[int]:
+        everything = () if self.attribute("noop_with_empty_axes") else range(self[0].ndim)
+        return distinct_axes(self.numbers(1, "axes") or everything, self[0].ndim)
+
 
 def distinct_axes(axes: Sequence[int], ndim: int) -> list[int]:
     checked = [checked_axis(axis, ndim) for axis in axes]

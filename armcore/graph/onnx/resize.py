@@ -9,6 +9,8 @@ import numpy as np
 from armcore.graph.builder import Builder
 from armcore.graph.nodes import Tensor
 from armcore.graph.onnx.operands import Operands, distinct_axes, lowers
+from armcore.graph.onnx.quantize import BYTES
+from armcore.quantization import Quantization
 
 
 def _targets(op: Operands) -> dict[int, tuple[int, float]]:
@@ -41,6 +43,10 @@ def _resize_image(
 ) -> Tensor:
     size, scales = (rows[0], columns[0]), (rows[1], columns[1])
     mode = op.attribute("mode")
+    if mode == "linear" and x.dtype in BYTES:
+        unit = Quantization(1.0)
+        real = _resize_image(b, op, b.dequantize(b.with_quant(x, unit)), rows, columns)
+        return b.quantize(real, unit, x.dtype)
     if mode == "linear" and x.dtype.kind != "f":
         raise ValueError(f"linear resizing of {x.dtype} is not supported")
     if mode == "linear" and op.attribute("antialias") and min(scales) < 1:

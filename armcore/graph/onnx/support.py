@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from armcore.graph.onnx.operands import LOWERINGS
 from armcore.graph.onnx.schemas import schema_of
+from armcore.graph.onnx.shapes import CONSTANT_ONLY
 from armcore.graph.onnx.tensors import DTYPES, onnx, type_name
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -32,6 +34,7 @@ def check_support(graph: Any, opset: int) -> None:
     read.update(x.name for x in graph.output)
     read.discard("")
     lacking = {what for node in graph.node for what in _lacking(node, opset, read)}
+    lacking.update(f"{kind} of activations" for kind in _run_time_kinds(graph) & {*CONSTANT_ONLY})
     lacking.update(_lacking_types(*(x.data_type for x in graph.initializer)))
     for value in (*graph.input, *graph.output):
         if value.type.HasField("tensor_type"):
@@ -42,6 +45,23 @@ def check_support(graph: Any, opset: int) -> None:
         lacking.add("sparse tensors")
     if lacking:
         raise ValueError(f"the model uses what armcore lacks: {', '.join(sorted(lacking))}")
+
+
+def _run_time_kinds(graph: Any) -> set[str]:
+    """The operators that read more of an input than its shape."""
+    nodes = dict(enumerate(node for node in graph.node if node.op_type not in ("Shape", "Size")))
+    readers = defaultdict(list)
+    for index, node in nodes.items():
+        for name in filter(None, node.input):
+            readers[name].append(index)
+    pending = list({x.name for x in graph.input} - {x.name for x in graph.initializer})
+    kinds = set()
+    while pending:
+        for index in readers.pop(pending.pop(), ()):
+            if node := nodes.pop(index, None):
+                kinds.add(node.op_type)
+                pending += node.output
+    return kinds
 
 
 def _lacking_types(*codes: int) -> list[str]:

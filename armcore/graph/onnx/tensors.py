@@ -34,11 +34,11 @@ def text(value: str | bytes) -> str:
 
 
 class TensorReader:
-    """Reads external bytes from `folder`, or else from `stored`, which holds them end to end."""
+    """Reads external bytes beside `model`, or else from `stored`, which holds them end to end."""
 
-    def __init__(self, folder: Path | None, stored: io.BytesIO, limits: Limits) -> None:
+    def __init__(self, model: Path | None, stored: io.BytesIO, limits: Limits) -> None:
         self.external: list[bytes] = []
-        self._folder = folder
+        self._model = model
         self._stored = stored
         self._limits = limits
         self._total = 0
@@ -69,12 +69,12 @@ class TensorReader:
         return np.frombuffer(raw, dtype).reshape(shape)
 
     def _external_bytes(self, tensor: Any, nbytes: int) -> bytes:
-        if self._folder is None:
+        if self._model is None:
             return self._stored.read(nbytes)
         entries = {entry.key: text(entry.value) for entry in tensor.external_data}
-        location, folder = entries.get("location", ""), self._folder.resolve()
-        path = (folder / location).resolve()
-        if not path.is_relative_to(folder):
+        location = entries.get("location", "")
+        path = (self._model.parent / location).resolve()
+        if not any(map(path.is_relative_to, _weight_folders(self._model))):
             raise ValueError(f"its external weights {location!r} are outside the model's folder")
         if not path.is_file():  # Opening a pipe would block.
             raise ValueError(f"its external weights {location!r} are missing, or not a plain file")
@@ -89,6 +89,17 @@ class TensorReader:
                 )
             file.seek(offset)
             return file.read(nbytes)
+
+
+def _weight_folders(model: Path) -> list[Path]:
+    """Hugging Face's cache links a model's files into its repository's blobs, or the cache's."""
+    folder = model.parent.resolve()
+    for snapshots in folder.parents:
+        if snapshots.name == "snapshots" and model.is_symlink():
+            stores = [snapshots.parent / "blobs", snapshots.parent.parent / "blobs"]
+            if any(map(model.resolve().is_relative_to, stores)):
+                return [folder, *stores]
+    return [folder]
 
 
 def _check_length(found: int, expected: int, unit: str, shape: tuple[int, ...]) -> None:

@@ -14,7 +14,7 @@ from armcore.graph.tflite.file import ABSENT, File, parse
 from armcore.graph.tflite.operands import LOWERINGS, Operands
 
 
-def read(data: bytes, folder: Path | None, limits: Limits) -> TFLiteSource:
+def read(data: bytes, path: Path | None, limits: Limits) -> TFLiteSource:
     return TFLiteSource(data, parse(data, limits))
 
 
@@ -65,6 +65,7 @@ class TFLiteSource:
         self._operators = [file.operators[i] for i in execution_order(reads, writes, given)]
         self.inputs = tuple(map(self._spec, file.inputs))
         self.outputs = tuple(map(self._spec, file.outputs))
+        self.tensor_names = tuple(self._names[index] for index in sorted(given | written))
 
     def serialize(self) -> bytes:
         return self._data
@@ -91,6 +92,8 @@ class TFLiteSource:
         return {self._names[index]: x for index, x in values.items()}
 
     def _spec(self, index: int) -> TensorSpec:
+        """Converters write an open image size as 1 x 1, which is no size to default to."""
         tensor = self._file.tensors[index]
-        name = self._names[index]
-        return TensorSpec(name, tensor.signature, tensor.dtype, tensor.quant, tensor.shape)
+        unknown = (None, 1) in zip(tensor.signature[1:], tensor.shape[1:], strict=False)
+        default = None if unknown else tensor.shape
+        return TensorSpec(self._names[index], tensor.signature, tensor.dtype, tensor.quant, default)
