@@ -34,6 +34,7 @@ GCC_KERNEL_FLAGS = [
     "-fno-unswitch-loops",
     "-fno-split-loops",
     "-fno-tree-loop-ivcanon",
+    "-fno-tree-coalesce-vars",
     "-fno-ipa-cp-clone",
     "-fno-schedule-insns",
     "-fno-predictive-commoning",

@@ -80,6 +80,12 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
             weights += vectors * VECTOR_BYTES
             at += 4
     b.ahead = ahead
+    # Whatever uses the sums next must not decide their registers, or the loop fills with moves.
+    for row in range(rows * vectors):
+        if Lanes is vf:
+            sums[row] = in_register(sums[row])
+        else:
+            sums[row] = vi_from_bits(in_register(vf_from_bits(sums[row])))
 
 
 cdef inline void fetch_outputs(const Block* b, Py_ssize_t first, int rows, int size) noexcept nogil:
