@@ -58,6 +58,11 @@ def _open(path: Path) -> Any:
     pillow, operations = require("PIL.Image", "models"), require("PIL.ImageOps", "models")
     try:
         with pillow.open(path) as image:
+            if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+                raise ValueError(
+                    f"{path} has signed or floating-point pixels, whose range is unknown; "
+                    "expected 8 or 16 unsigned bits, or an .npy file"
+                )
             return operations.exif_transpose(image)
     except pillow.UnidentifiedImageError:
         raise ValueError(f"{path} is not an image, an .npy or an .npz file") from None

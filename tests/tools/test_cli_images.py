@@ -109,3 +109,9 @@ def test_an_image_through_the_command(command, colour_model, tmp_path):
     assert [(row["class"], row["score"]) for row in top] == [(2, 127.5), (1, 51), (0, 25)]
     path.write_bytes(path.read_bytes()[:60])
     assert "cannot read" in command.error("run", colour_model, path)
+
+
+@pytest.mark.parametrize("mode", ["I", "F"])
+def test_pixels_of_unknown_range_are_refused(command, colour_model, tmp_path, mode):
+    Image.new(mode, (4, 4), 1).save(tmp_path / "x.tif")
+    assert "range is unknown" in command.error("run", colour_model, tmp_path / "x.tif")
