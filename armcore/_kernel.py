@@ -98,7 +98,8 @@ class Kernel(Task):
         self.name, self.routine, self.keep, self.flops = name, routine, keep, flops
         self.window = window if isinstance(window, Window) else Window(window)
         self.hints = hints = hints or Hints(split_dimension)
-        mws, self._network_mws = mws if isinstance(mws, TunedMws) else (mws, None)
+        self._network_mws = mws.in_network if isinstance(mws, TunedMws) else None
+        mws = mws.alone if isinstance(mws, TunedMws) else mws
         self.mws, self.parallelisable, self.scratch_size = mws, parallelisable, working_size
         super().__init__(
             routine,

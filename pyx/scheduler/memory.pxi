@@ -46,6 +46,8 @@ cpdef cnp.ndarray aligned_empty(tuple shape, cnp.dtype dtype):
         sizes[axis] = shape[axis]
     cdef cnp.npy_intp size = <cnp.npy_intp>total + CACHE_LINE
     cdef cnp.ndarray storage = cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+    if not cnp.PyTypeNum_ISNUMBER(dtype.type_num):  # A type number omits units, lengths and fields.
+        return np.ndarray(shape, dtype, storage, -address_of(storage) % CACHE_LINE)
     cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(
         rank, sizes, dtype.type_num, align(cnp.PyArray_BYTES(storage)))
     cnp.set_array_base(array, storage)

@@ -150,3 +150,10 @@ def test_refusals_write_nothing(arguments, error, message):
 def test_refused_inputs(x, error, message):
     with pytest.raises(error, match=message):
         ac.pad(x, 1, "edge")
+
+
+@pytest.mark.parametrize("dtype", ["M8[s]", "m8[ms]", "U2", "S2", "i2,i2"])
+def test_elements_that_are_not_numbers_keep_their_type(dtype):
+    x = np.array([1, 22, 3]).astype(dtype)
+    for _ in range(2):  # The second call takes the shortcut.
+        assert_same_bits(ac.pad(x, (1, 2), "reflect"), np.pad(x, (1, 2), "reflect"))
