@@ -130,6 +130,7 @@ class WinogradForm(NamedTuple):
         return {
             **dict.fromkeys(unused, 0),
             "geometry": geometry.struct(),
+            "tiles": self.tiles(geometry),
             "transformed": no_matrices,
             "products": no_matrices,
             "input_transform": transforms[self.points, 0],

@@ -18,7 +18,7 @@ ctypedef struct Args:
     Geometry geometry
     Matrices transformed, products
     size_t weights, bias, input_transform, output_transform, multiply
-    Py_ssize_t block_tiles, zeros_size
+    Py_ssize_t tiles, block_tiles, zeros_size
     int tile_rows, tile_columns, gemm_rows, vectors, itemsize
     bint has_residual
     float low, high
@@ -121,7 +121,7 @@ cdef void convolve(const void* configured, const Window* window, char** tensors,
     cdef const Args* args = <const Args*>configured
     cdef Range channels = clipped(&window.dims[0], args.geometry.out_channels)
     cdef Range panel, tiles = Range(0, window.dims[1].start)
-    cdef Py_ssize_t row, left = window.dims[1].end - window.dims[1].start
+    cdef Py_ssize_t row, left = min(window.dims[1].end, args.tiles) - window.dims[1].start
     cdef char* zeros = thread.working_space
     cdef char* transformed = zeros + args.transformed.offset
     cdef char* products = zeros + args.products.offset
