@@ -18,7 +18,7 @@ from armcore.scheduler import Window, split
 # Reading what another core has just written.
 HANDOVER_CYCLES_PER_BYTE = 0.15
 _LEAST_SHARE_CYCLES = 800
-_WAKING_CYCLES, _WAKING_CYCLES_PER_THREAD = 16_000, 3000
+_WAKING_CYCLES, _WAKING_CYCLES_PER_THREAD = 14_000, 5000
 
 
 def planning_threads() -> int:

@@ -19,23 +19,23 @@ pthread_mutex_init(&team_lock, NULL)
 
 
 # When another process has one of the cores, OpenMP's threads spin through whole time slices
-# waiting for each other, and a 50 us layer takes 8 ms. After two such stalls in quick succession
-# the team rests, and launches run on the caller alone. Only the team's leader writes these.
+# waiting for each other, and a 50 us layer takes 8 ms. So the team earns credit by the time that
+# it saves and spends it on the time that it loses. Once that runs out, it rests, and launches run
+# on the caller alone. One stall is never enough. Only the team's leader writes these.
 cdef enum:
-    STALL_NS = 1_000_000
-    QUICK_SUCCESSION_NS = 50_000_000
+    FULL_CREDIT_NS = 5_000_000
+    DEAREST_STALL_NS = 3_000_000
     LONGEST_REST_NS = 200_000_000
 
-cdef int64_t last_stall = 0, rest_end = 0
+cdef int64_t credit = FULL_CREDIT_NS, rest_end = 0
 
 
 cdef inline void note_loss(int64_t start, int64_t end, int64_t busy) noexcept nogil:
-    global last_stall, rest_end
+    global credit, rest_end
     cdef int64_t loss = end - start - busy
-    if loss > STALL_NS:
-        if start - max(last_stall, rest_end) < QUICK_SUCCESSION_NS:
-            rest_end = end + min(8 * loss, <int64_t>LONGEST_REST_NS)
-        last_stall = end
+    credit = min(credit - min(loss, <int64_t>DEAREST_STALL_NS), <int64_t>FULL_CREDIT_NS)
+    if credit < 0:
+        credit, rest_end = FULL_CREDIT_NS, end + min(16 * loss, <int64_t>LONGEST_REST_NS)
 
 
 cdef inline Caller arrive(int threads, char* working_space, bint queues) noexcept nogil:
