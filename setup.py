@@ -34,7 +34,6 @@ GCC_KERNEL_FLAGS = [
     "-fno-unswitch-loops",
     "-fno-split-loops",
     "-fno-tree-loop-ivcanon",
-    "-fno-tree-coalesce-vars",
     "-fno-ipa-cp-clone",
     "-fno-schedule-insns",
     "-fno-predictive-commoning",
@@ -44,6 +43,8 @@ GCC_KERNEL_FLAGS = [
     "-Wno-psabi",
     "-Wno-unused-function",
 ]
+# Keeps register copies out of the x86 tiles, but makes NEON's GEMM spill.
+GCC_X86_FLAGS = ["-fno-tree-coalesce-vars"]
 CLANG_KERNEL_FLAGS = ["-mllvm", "-unroll-threshold=8000", "-mllvm", "-unroll-runtime=false"]
 # Unrolled tiles take minutes to instrument, and touch the same memory as their loops do.
 SANITIZERS = ["-fsanitize=address,undefined"]
@@ -147,8 +148,11 @@ class BuildExtensions(build_ext):
                 openmp = self.openmp_flags()
                 extension.extra_compile_args += openmp
                 extension.extra_link_args += openmp
+            elif is_clang:
+                extension.extra_compile_args += CLANG_KERNEL_FLAGS
             else:
-                extension.extra_compile_args += CLANG_KERNEL_FLAGS if is_clang else GCC_KERNEL_FLAGS
+                is_x86 = extension.name.split(".")[2] in X86_TARGETS
+                extension.extra_compile_args += GCC_KERNEL_FLAGS + GCC_X86_FLAGS * is_x86
             if os.environ.get("ARMCORE_SANITIZE") == "1":
                 extension.extra_compile_args += SANITIZER_FLAGS
                 extension.extra_link_args += SANITIZERS

@@ -21,21 +21,26 @@ pthread_mutex_init(&team_lock, NULL)
 # When another process has one of the cores, OpenMP's threads spin through whole time slices
 # waiting for each other, and a 50 us layer takes 8 ms. So the team earns credit by the time that
 # it saves and spends it on the time that it loses. Once that runs out, it rests, and launches run
-# on the caller alone. One stall is never enough. Only the team's leader writes these.
+# on the caller alone. One stall is never enough, and rests start short, since the system often
+# sorts the threads out by itself. Only the team's leader writes these.
 cdef enum:
     FULL_CREDIT_NS = 5_000_000
     DEAREST_STALL_NS = 3_000_000
+    FIRST_REST_NS = 2_000_000
+    RELAPSE_NS = 100_000_000
     LONGEST_REST_NS = 200_000_000
 
-cdef int64_t credit = FULL_CREDIT_NS, rest_end = 0
+cdef int64_t credit = FULL_CREDIT_NS, rest_end = 0, rest = 0
 
 
 cdef inline void note_loss(int64_t start, int64_t end, int64_t busy) noexcept nogil:
-    global credit, rest_end
+    global credit, rest_end, rest
     cdef int64_t loss = end - start - busy
     credit = min(credit - min(loss, <int64_t>DEAREST_STALL_NS), <int64_t>FULL_CREDIT_NS)
     if credit < 0:
-        credit, rest_end = FULL_CREDIT_NS, end + min(16 * loss, <int64_t>LONGEST_REST_NS)
+        rest = 4 * rest if start - rest_end < RELAPSE_NS else FIRST_REST_NS
+        rest = min(rest, <int64_t>LONGEST_REST_NS)
+        credit, rest_end = FULL_CREDIT_NS, end + rest
 
 
 cdef inline Caller arrive(int threads, char* working_space, bint queues) noexcept nogil:

@@ -20,6 +20,7 @@ WEIGHTED = ["Conv", "ConvInteger", "QLinearConv", "QLinearMatMul"]
 SHAPED = ["Pad", "ReduceMean", "Resize", "Upsample", "Split", "Slice", "Reshape", "Squeeze"]
 CONSTANT_FROM = dict.fromkeys([*WEIGHTED, *SHAPED, "Unsqueeze", "Dropout"], 1)
 CONSTANT_FROM.update(dict.fromkeys(["ConstantOfShape", *CONSTANT_ONLY], 0), Expand=1)
+IS_BEFORE_1_24 = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
 
 REFUSED = {
     r"(?i)bfloat16|float[468](?!\d)|int[24](?!\d)|e[2-8]m[0-3]|string": "lacks: .* tensors",
@@ -77,6 +78,8 @@ def test_every_operator_has_cases():
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(case):
+    if case.name == "test_resize_downsample_scales_linear_align_corners" and IS_BEFORE_1_24:
+        pytest.skip("before onnx 1.24, this case contradicts the standard's text")
     inputs, outputs = case.data_sets[0]
     most = CONSTANT_FROM.get(kind_of(case), len(inputs))
     if why := refusal(case):
