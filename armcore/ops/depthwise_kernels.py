@@ -16,8 +16,10 @@ from armcore.ops.convolution_geometry import Axis, Geometry
 from armcore.ops.convolution_weights import Form, Weights, zero_extended
 from armcore.ops.requantize import NO_STAGE
 
-# Interleaved and repeated inputs are read back at once, so they should stay in L1.
+# Interleaved inputs are read back at once, so they should stay in L1. Repeated ones come in
+# larger bands, whose edges are copied twice.
 STAGING_BYTES = 16 << 10
+REPEATED_BYTES = 128 << 10
 
 
 def _view_size(axis: Axis) -> int:
@@ -126,10 +128,10 @@ class DepthwiseTile(NamedTuple):
         fields = {"stage": stage.struct, "flip": form.flip, "zero_point": zero_point}
         return fields | {"weights": address_of(packed)}, (packed, stage)
 
-    def _columns_within(self, problem: Problem, column_bytes: int) -> int:
-        """Output columns, in whole tiles, whose inputs fill the staging budget."""
+    def _columns_within(self, problem: Problem, budget: int, column_bytes: int) -> int:
+        """Output columns, in whole tiles, whose inputs fill the budget."""
         axis = problem.geometry.columns
-        tiles = STAGING_BYTES // (column_bytes * self.columns * min(axis.stride, axis.kernel))
+        tiles = budget // (column_bytes * self.columns * min(axis.stride, axis.kernel))
         return self.columns * max(1, min(tiles, ceil_div(_view_size(axis), self.columns)))
 
     def _scratch(self, problem: Problem) -> tuple[dict[str, int], int]:
@@ -143,14 +145,16 @@ class DepthwiseTile(NamedTuple):
             inner = 4 * channels + 8 * (pointers + self.rows * self.columns)
         else:
             column_bytes = 4 * channels * self._row_groups(rows)
-            chunk = self._columns_within(problem, column_bytes)
+            chunk = self._columns_within(problem, STAGING_BYTES, column_bytes)
             padding = channels * _span(columns, chunk)
             inner = column_bytes * _span(columns, chunk) + self._row_groups(rows) * 5 * VECTOR_BYTES
         band_rows = band_columns = repeated = 0
         if geometry.out_channels > geometry.channels:
             pixel = geometry.out_channels * problem.dtype.itemsize
-            band_rows = 1 if rows.stride > rows.kernel else 4
-            band_columns = self._columns_within(problem, pixel * _span(rows, band_rows))
+            band_rows = 1 if rows.stride > rows.kernel else 12
+            band_columns = self._columns_within(
+                problem, REPEATED_BYTES, pixel * _span(rows, band_rows)
+            )
             band_columns = 1 if columns.stride > columns.kernel else band_columns
             overrun = 16 * geometry.out_channels // geometry.channels + VECTOR_BYTES
             repeated = pixel * _span(rows, band_rows) * _span(columns, band_columns) + overrun

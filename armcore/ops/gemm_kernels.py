@@ -26,6 +26,7 @@ L1_BUDGET = 16 << 10
 # Below this many channels, a pointer per tap costs more than copying the border's filter rows.
 MERGED_TAPS_CHANNELS = 32
 _COPY, _FROM_HALF, _FLIP, _FLIP_AND_WIDEN = range(4)
+_WEIGHTS, _INPUTS, _OUTPUTS = range(3)
 
 
 def pack_panels(lanes: Array, vectors: int) -> Array:
@@ -79,6 +80,16 @@ class Product(NamedTuple):
     zero_point: int = 0
     row_sum_factor: int = 0
     has_residual: bool = False
+
+
+def _furthest(product: Product, geometry: Geometry, layout: dict[str, int]) -> int:
+    """What to prefetch: the weights unless they are few, and then the wider of the two tensors."""
+    pixel = geometry.out_channels * product.output_itemsize
+    if product.weights.nbytes > 4 * L1_BUDGET:
+        return _WEIGHTS
+    if pixel >= layout["tap_size"] and geometry.columns.output_stride == pixel:
+        return _OUTPUTS
+    return _INPUTS if layout["is_flat"] and layout["conversion"] == _COPY else _WEIGHTS
 
 
 class GemmTile(NamedTuple):
@@ -224,9 +235,7 @@ class GemmTile(NamedTuple):
             "patches_offset": patches_offset,
             "inner_start": inner_start,
             "inner_end": inner_end,
-            "fetches_inputs": layout["is_flat"]
-            and layout["conversion"] == _COPY
-            and product.weights.nbytes <= 2 * L1_BUDGET,
+            "fetches": _furthest(product, geometry, layout),
             "form": self.taps,
             "tile_rows": self.rows,
             "vectors": self.vectors,

@@ -18,7 +18,8 @@ ctypedef struct Args:
     Py_ssize_t inner_start, inner_end  # The output columns that meet no padding.
     Py_ssize_t zeros_size, patches_offset, patch_size
     int form, tile_rows, vectors, conversion, flip, zero_point, row_sum_factor, output_itemsize
-    bint taps_adjoin, is_flat, has_residual, fetches_inputs
+    bint taps_adjoin, is_flat, has_residual
+    int fetches
     float low, high
 
 include "gemm_tiles.pxi"
@@ -47,7 +48,7 @@ cdef void run(const void* configured, const Window* window, char** tensors,
     b.segments, b.depth, b.table_pitch = args.segments, args.depth, args.block_rows
     b.form, b.tile_rows, b.itemsize = args.form, args.tile_rows, args.output_itemsize
     b.stage, b.low, b.high, b.input_offset = &args.stage, args.low, args.high, 0
-    b.has_residual = args.has_residual
+    b.has_residual, b.fetches = args.has_residual, args.fetches
     b.residual_offset = tensors[2] - tensors[0] if args.has_residual else 0
     for group in range(window.dims[2].start, window.dims[2].end):
         pixel = pixels.start
@@ -69,7 +70,6 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                 else:
                     b.table = <const char*>args.stage.table + vector * PLANES * VECTOR_BYTES
                 b.output_offset = channel * b.itemsize
-                b.fetches_inputs = args.fetches_inputs and channel == channels.start
                 multiply(&b)
                 channel += b.columns
             pixel += b.rows

@@ -9,6 +9,12 @@ cdef enum:
     PAIRS = 2
     QUADS = 4
 
+cdef enum:
+    # What is furthest away, and so is prefetched. Inputs and outputs must adjoin, row to row.
+    WEIGHTS
+    INPUTS
+    OUTPUTS
+
 ctypedef struct Block:
     const char** inputs  # [segment][table_pitch]
     char** outputs
@@ -23,7 +29,7 @@ ctypedef struct Block:
     Py_ssize_t residual_offset  # From an output to the value added to it, if `has_residual`.
     int form, tile_rows, vectors, columns, itemsize
     bint has_residual
-    bint fetches_inputs  # The rows adjoin, and are more likely than the weights to be far away.
+    int fetches
     float low, high
 
 ctypedef void (*Multiply)(Block* block) noexcept nogil

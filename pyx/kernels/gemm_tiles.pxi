@@ -91,6 +91,8 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
 cdef inline void fetch_outputs(const Block* b, Py_ssize_t first, int rows, int size) noexcept nogil:
     """A tile's stores come all at once, and would otherwise wait for their lines in turn."""
     cdef int row, line
+    if b.fetches == OUTPUTS:
+        return
     for row in range(rows):
         for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
             prefetch(b.outputs[first + row] + b.output_offset + line * CACHE_LINE)
@@ -341,13 +343,23 @@ cdef Tiles[4][5] TILES = [
 cdef Tiles[3] NARROW_TILES = [narrow_tiles_8x1, narrow_tiles_8x2, narrow_tiles_8x3]
 
 
+cdef inline void aim_prefetch(Block* b) noexcept nogil:
+    """Spreads the fetching of what comes next evenly over this block's steps in depth."""
+    cdef Py_ssize_t steps = b.segments * b.depth, pace
+    if b.fetches == INPUTS:
+        b.ahead, pace = b.inputs[0] + max(2048, 8 * b.tile_rows * b.depth), 4 * b.tile_rows
+    elif b.fetches == OUTPUTS:  # This panel's part of the next block.
+        b.ahead = b.outputs[b.rows - 1] + b.output_offset * b.rows
+        pace = ceil_div(b.tile_rows * b.columns * b.itemsize, max(1, steps))
+    else:
+        b.ahead = b.weights + steps * b.vectors * VECTOR_BYTES
+        pace = ceil_div(b.vectors * VECTOR_BYTES, ceil_div(b.rows, b.tile_rows))
+    b.ahead_step = min(pace, <Py_ssize_t>CACHE_LINE)
+
+
 cdef void multiply(Block* b) noexcept nogil:
-    cdef Py_ssize_t first = 0, passes = ceil_div(b.rows, b.tile_rows)
-    # The next panel follows this one, and is fetched at an even pace while this one is used.
-    b.ahead = b.weights + b.segments * b.depth * b.vectors * VECTOR_BYTES
-    b.ahead_step = min(<Py_ssize_t>CACHE_LINE, ceil_div(b.vectors * VECTOR_BYTES, passes))
-    if b.fetches_inputs:
-        b.ahead, b.ahead_step = b.inputs[0] + max(2048, 8 * b.tile_rows * b.depth), 4 * b.tile_rows
+    cdef Py_ssize_t first = 0
+    aim_prefetch(b)
     if HAS_LOW_HALF and b.vectors < 4 and b.vectors * LANES - b.columns >= LANES // 2:
         first = NARROW_TILES[b.vectors - 1](b, first)
     while first < b.rows:

@@ -133,7 +133,7 @@ cdef void convolve(const void* configured, const Window* window, char** tensors,
         b.inputs[row] = transformed + row * args.transformed.row
         b.outputs[row] = products + row * args.products.row
     b.form, b.tile_rows, b.table, b.table_pitch = FLOATS, args.gemm_rows, NULL, 0
-    b.segments, b.depth, b.fetches_inputs = 1, args.geometry.channels, False
+    b.segments, b.depth, b.fetches = 1, args.geometry.channels, WEIGHTS
     while left:
         # Blocks of nearly equal size, since each one reads all the weights.
         b.rows = ceil_div(left, ceil_div(left, args.block_tiles))
