@@ -94,6 +94,8 @@ def view_array(value: Any, name: str) -> Array:
 
 def as_array(value: Any, name: str) -> Array:
     """An aligned array in native byte order, which is a copy only if the value is neither."""
+    if type(value) is np.ndarray and value.flags.aligned and value.dtype.isnative:
+        return value
     try:
         array = np.asarray(value) if isinstance(value, list | tuple) else view_array(value, name)
     except ValueError as error:

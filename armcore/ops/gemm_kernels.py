@@ -251,6 +251,8 @@ class GemmTile(NamedTuple):
             + columns * product.output_itemsize / planning_threads()
         )
         cycles = product.groups * self.cycles(geometry.pixels, depth, columns)
+        if not layout["is_flat"]:  # Gathering counts when there are few channels.
+            cycles += product.groups * geometry.pixels * geometry.rows.kernel * 6
         window, hints, mws = shared_out(
             cycles,
             Extent(columns, self.vectors * LANES, overhead=HANDOVER_CYCLES_PER_BYTE * handed_over),

@@ -16,7 +16,16 @@ from armcore.ops.operator import CACHED_CONFIGURATIONS, launch, written_to
 from armcore.ops.output_stage import OutputStage
 from armcore.ops.requantize import pack_stage
 
-_CYCLES_PER_VECTOR = 12
+_CYCLES_PER_VECTOR = 9
+
+
+def _harmless_clamp(stage: OutputStage) -> int | None:
+    """A bound that sums can be clamped to first, because any larger one saturates the output."""
+    largest: int = kernels("output_stage").largest_bounded_sum
+    if stage.kind != "fixedpoint" or stage.shifts.min() < 1:  # Unshifted, the offset could wrap.
+        return None
+    reached = largest * np.ldexp(stage.multipliers.astype(np.float64), -31 - stage.shifts)
+    return largest if reached.min() > 256 + abs(stage.offset) else None
 
 
 @lru_cache(CACHED_CONFIGURATIONS)
@@ -24,7 +33,8 @@ def _kernel(
     problem: StageProblem, stage: OutputStage, output: TensorInfo, sums: TensorInfo
 ) -> Kernel:
     per_channel = len(stage.multipliers) > 1
-    packed = pack_stage(stage, np.zeros((1, problem.columns if per_channel else LANES), np.int32))
+    no_bias = np.zeros((1, problem.columns if per_channel else 4 * LANES), np.int32)
+    packed = pack_stage(stage, no_bias, _harmless_clamp(stage))
     cycles = _CYCLES_PER_VECTOR * sums.size / LANES
     window, hints, mws = shared_out(
         cycles,
@@ -104,10 +114,9 @@ def offset_contribution_output_stage(
     """Applies `stage` to mm - a_zero_point * sum_col - b_zero_point * sum_row
     + a_zero_point * b_zero_point * k + bias, in wrapping 32-bit arithmetic."""
     mm = as_array(mm, "mm")
-    sum_col, sum_row, bias = (
-        None if value is None else as_array(value, name)
-        for name, value in (("sum_col", sum_col), ("sum_row", sum_row), ("bias", bias))
-    )
+    sum_col = None if sum_col is None else as_array(sum_col, "sum_col")
+    sum_row = None if sum_row is None else as_array(sum_row, "sum_row")
+    bias = None if bias is None else as_array(bias, "bias")
     problem = validate_output_stage(
         mm,
         stage,
@@ -121,11 +130,11 @@ def offset_contribution_output_stage(
     inputs = (mm, sum_row) if problem.uses_sum_row else (mm,)
 
     def compute(output: Array) -> None:
-        terms = np.full((1, problem.columns), problem.k_term, np.int32)
-        if bias is not None:
-            terms += bias
+        terms = (np.zeros(problem.columns, np.int32) if bias is None else bias) + np.int32(
+            problem.k_term
+        )
         if problem.uses_sum_col:
-            terms = terms - np.int32(problem.a_zero_point) * sum_col.reshape(-1, problem.columns)
+            terms = terms - sum_col * np.int32(problem.a_zero_point)
         sums = mm.reshape(problem[:3])
         if not TensorInfo.of(sums).has_dense_rows:
             sums = np.ascontiguousarray(sums)

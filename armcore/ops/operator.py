@@ -116,8 +116,11 @@ def written_to(
     """Has `compute` fill a contiguous array, which is `out` itself wherever that is safe."""
     result = aligned_empty(shape, dtype) if out is None else checked_out(out, shape, dtype)
     if result.size:
-        direct = result.flags.c_contiguous and _is_plain(result)
-        direct = direct and not any(np.may_share_memory(result, x) for x in inputs)
+        direct = out is None or (
+            result.flags.c_contiguous
+            and _is_plain(result)
+            and not any(np.may_share_memory(result, x) for x in inputs)
+        )
         written = result if direct else aligned_empty(shape, dtype)
         compute(written)
         if not direct:

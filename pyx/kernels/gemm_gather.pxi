@@ -64,7 +64,9 @@ cdef inline char* stage_taps(char* target, const Args* args, const char* line, P
             source = line + column * axis.input_stride
             target = convert(target, source, run * size, source + run * size, flip, conversion)
         else:
-            target = fill_padding(target, size, padding, flip, conversion)
+            if args.taps_adjoin:
+                run = min(axis.kernel - kx, -column) if column < 0 else axis.kernel - kx
+            target = fill_padding(target, run * size, padding, flip, conversion)
         kx += run
     return target
 

@@ -15,12 +15,12 @@ cdef inline char* align(char* address) noexcept nogil:
     return address + (-<size_t>address & (CACHE_LINE - 1))
 
 
-cdef Block* borrow_block(size) except NULL:
+cdef Block* borrow_block(Py_ssize_t size) except NULL:
     cdef Block* block = <Block*>atomic_swap(&spare_block, NULL)
     if block != NULL and block.size >= size:
         return block
     free(block)
-    block = <Block*>malloc(sizeof(Block) + <size_t>size) if size < 2 ** 62 else NULL
+    block = <Block*>malloc(sizeof(Block) + size)
     if block == NULL:
         raise MemoryError(f"cannot allocate {size} bytes of working space")
     block[0] = Block(size, <char*>(block + 1))

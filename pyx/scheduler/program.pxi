@@ -68,7 +68,7 @@ cdef class Program:
                     launches[index].spans = <Span*>cnp.PyArray_BYTES(spans) + span_count
                     timings.append(spans[span_count:span_count + 1 + launches[index].split.count])
                     span_count += 1 + launches[index].split.count
-            block = borrow_block(<object>largest * threads + (2 + threads) * sizeof(Counter))
+            block = borrow_block(largest * threads + (2 + threads) * sizeof(Counter))
             index = 0
             while index < count:
                 with nogil:

@@ -19,6 +19,7 @@ cdef class Task:
     cdef int rank
     cdef object get_mws
     cdef readonly object working_size
+    cdef Py_ssize_t slice_size  # The same, or -1 if no machine has that much.
     cdef readonly bint is_serial
 
     def __init__(self, routine, triples, int dimension, bint dynamic, Py_ssize_t threshold, mws,
@@ -39,6 +40,7 @@ cdef class Task:
         # One spare line lets each thread align its slice of any byte array.
         lines = -(-working_size // CACHE_LINE)
         self.working_size = (lines + 1) * CACHE_LINE if lines else 0
+        self.slice_size = self.working_size if self.working_size < 2 ** 52 else -1
         self.is_serial = plan_split(&self.schedule, 2).count <= 1
 
     cdef Split split(self, Py_ssize_t threads) except *:
@@ -51,14 +53,14 @@ cdef class Task:
 
     cdef Launch prepare(self, int threads) except *:
         cdef Launch launch
-        if self.working_size >= 2 ** 62:
+        if self.slice_size < 0:
             raise MemoryError(f"cannot allocate {self.working_size} bytes of working space")
         launch.run = self.run
         launch.args = <const char*>self.args
         launch.schedule = &self.schedule
         launch.split = self.split(threads)
         launch.shares = launch.unclaimed = min(<Py_ssize_t>threads, launch.split.count)
-        launch.working_size = self.working_size
+        launch.working_size = self.slice_size
         launch.spans = NULL
         memset(launch.tensors, 0, sizeof(launch.tensors))
         return launch
@@ -84,6 +86,7 @@ cdef class Task:
         cdef char* space = NULL
         cdef cnp.ndarray spans = None
         cdef Caller caller
+        cdef Py_ssize_t needed
         cdef int index
         for index in range(min(len(tensors), <Py_ssize_t>MAX_TENSORS)):
             launch.tensors[index] = cnp.PyArray_BYTES(<cnp.ndarray?>tensors[index])
@@ -91,14 +94,14 @@ cdef class Task:
             spans = np.empty((1 + launch.split.count, 3), np.int64)
             launch.spans = <Span*>cnp.PyArray_BYTES(spans)
         if launch.working_size:
-            used = launch.shares
-            needed = self.working_size * used
+            needed = launch.working_size * launch.shares
             if working_space is None:
                 block = borrow_block(needed)
                 space = block.data
             elif working_space.nbytes < needed:
                 raise ValueError(f"working_space has {working_space.nbytes} bytes; expected at "
-                                 f"least {needed} ({self.working_size} for each of {used} threads)")
+                                 f"least {needed} ({self.working_size} for each of "
+                                 f"{launch.shares} threads)")
             else:
                 space = cnp.PyArray_BYTES(working_space)
         with nogil:

@@ -277,3 +277,16 @@ def test_a_pickle_of_another_version_is_refused():
     _, arguments = ac.OutputStage(1).__getstate__()
     with pytest.raises(ValueError, match="format 2"):
         ac.OutputStage.__new__(ac.OutputStage).__setstate__((2, arguments))
+
+
+@pytest.mark.parametrize("shift", [0, 1, 17, 18, 19, 20, 21])
+@pytest.mark.parametrize("multiplier", [1, 2**20, 2**30, 2**31 - 1])
+@pytest.mark.parametrize(("dtype", "offset"), [(np.uint8, 0), (np.uint8, 255), (np.int8, -256)])
+def test_sums_of_every_magnitude(shift, multiplier, dtype, offset):
+    edges = np.array([2**bits + step for bits in range(32) for step in (-2, -1, 0, 1)])
+    mm = np.stack([edges, -edges]).astype(np.int32)
+    stage = ac.OutputStage(multiplier, shift, offset=offset, dtype=dtype)
+    np.testing.assert_array_equal(
+        ac.offset_contribution_output_stage(mm, stage, k=1),
+        ac.reference.offset_contribution_output_stage(mm, stage, k=1),
+    )

@@ -54,6 +54,8 @@ IMAGE_NODES = [
 
 @pytest.mark.parametrize(("opset", "kind", "operands", "attributes"), IMAGE_NODES)
 def test_node_after_a_convolution(opset, kind, operands, attributes):
+    if "noop_with_empty_axes" in attributes:
+        pytest.importorskip("onnxruntime", "1.24", "older ones fail on this node themselves")
     s = Sketch(opset)
     s.finish(s(kind, features(s, 2, 6, 5, 7), *operands, **attributes)).check()
 
