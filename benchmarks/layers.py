@@ -83,7 +83,8 @@ THREE_BY_THREE = (
     Layer(56, 256, 256, 3),
 )
 TUNED = DEPTHWISE + GEMM + THREE_BY_THREE
-UNTUNED = draw(24, seed=0)
+# Change the seed after tuning against these, or they are no longer untuned.
+UNTUNED = draw(24, seed=1)
 LARGE = (
     depthwise(112, 144),
     depthwise(112, 96, 7),
