@@ -8,14 +8,14 @@ from armcore._cpu import cpu_info
 from armcore._threads import get_num_threads, num_threads, set_num_threads
 from armcore.ops.conv2d import Conv2d, conv2d
 from armcore.ops.depthwise import DepthwiseConv2d, depthwise_conv2d
-from armcore.ops.gemmlowp import gemmlowp
-from armcore.ops.offset_contribution import offset_contribution_output_stage
-from armcore.ops.output_stage import OutputStage
 from armcore.quantization import Quantization
 
 if TYPE_CHECKING:
     from armcore.graph.limits import Limits
     from armcore.graph.model import Model, builtin_model, load
+    from armcore.ops.gemmlowp import gemmlowp
+    from armcore.ops.offset_contribution import offset_contribution_output_stage
+    from armcore.ops.output_stage import OutputStage
     from armcore.ops.pad import Pad, pad
     from armcore.ops.quantize import dequantize, quantize
     from armcore.profiler import Profile, profile
@@ -53,6 +53,9 @@ _DEFERRED = {
     "Model": "graph.model",
     "builtin_model": "graph.model",
     "load": "graph.model",
+    "gemmlowp": "ops.gemmlowp",
+    "offset_contribution_output_stage": "ops.offset_contribution",
+    "OutputStage": "ops.output_stage",
     "Pad": "ops.pad",
     "pad": "ops.pad",
     "dequantize": "ops.quantize",

@@ -1,5 +1,6 @@
 """The quantised layers against LiteRT's reference kernels, over many scales and zero points."""
 
+import platform
 from functools import partial
 
 import numpy as np
@@ -122,8 +123,14 @@ def test_conversions(rng, check, dtype):
         check(Dequantize(quant), "DEQUANTIZE", [(np.arange(256).astype(dtype), quant)], None)
 
 
+def skip_where_litert_differs_from_its_x86_build(dtype):
+    if dtype == np.uint8 and platform.machine() != "x86_64":
+        pytest.skip("LiteRT computes this in floats, and its Arm build breaks ties differently")
+
+
 def test_concatenation_rescales(rng, check, dtype):
     """LiteRT refuses int8 inputs whose parameters differ from the output's."""
+    skip_where_litert_differs_from_its_x86_build(dtype)
     x = np.arange(256).astype(dtype)
     for source, target in quant_pairs(rng, dtype):
         source = source if dtype == np.uint8 else target
@@ -154,6 +161,8 @@ def test_softmax(rng, check, dtype):
     ("mode", "kind"), [("linear", "RESIZE_BILINEAR"), ("nearest", "RESIZE_NEAREST_NEIGHBOR")]
 )
 def test_resize(rng, check, dtype, mode, kind, coordinates):
+    if mode == "linear":
+        skip_where_litert_differs_from_its_x86_build(dtype)
     options = {
         "AlignCorners": coordinates == "align_corners",
         "HalfPixelCenters": coordinates == "half_pixel",
