@@ -21,8 +21,7 @@ CACHED_CONFIGURATIONS = 32
 
 class _Configuration(NamedTuple):
     kernel: Kernel | None  # None for an empty output.
-    output: TensorInfo  # As the kernel writes it, and likewise the inputs.
-    inputs: tuple[TensorInfo, ...]
+    output: TensorInfo  # As the kernel writes it.
     copied_inputs: tuple[bool, ...]
     copies_output: bool
     shortcut: tuple[Kernel, Any, Any] | None
@@ -238,7 +237,7 @@ class Operator:
             shortcut = kernel, tuple(output), tuple(inputs[0])
         if len(self._configurations) >= CACHED_CONFIGURATIONS:
             self._configurations = {}
-        known = _Configuration(kernel, output, inputs, copied, copies_output, shortcut)
+        known = _Configuration(kernel, output, copied, copies_output, shortcut)
         self._configurations[key] = known
         return known
 

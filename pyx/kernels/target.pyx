@@ -2,15 +2,13 @@
 
 from routine cimport ThreadInfo, Window, routine
 from simd cimport (HAS_QUAD_DOT, LANES, PAIRS_ARE_INTERLEAVED, QUAD_INPUT_IS_SIGNED, REGISTERS,
-                   TARGET_NAME, DEPTH_PER_LOAD, vf, vf_add, vf_broadcast, vf_fma, vf_store)
+                   TARGET_NAME, vf, vf_add, vf_broadcast, vf_fma, vf_store)
 
 cdef enum:
     CHAINS = REGISTERS * 3 // 4
 
 name = TARGET_NAME.decode()
 lanes = LANES
-registers = REGISTERS
-depth_per_load = DEPTH_PER_LOAD
 has_quad_dot = HAS_QUAD_DOT != 0
 quad_input_is_signed = QUAD_INPUT_IS_SIGNED != 0
 pairs_are_interleaved = PAIRS_ARE_INTERLEAVED != 0

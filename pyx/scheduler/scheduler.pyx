@@ -54,8 +54,3 @@ def runnable_targets():
 
 def openmp_thread_limit():
     return openmp_limit()
-
-
-def clock_ns():
-    """The clock that timings are read from."""
-    return now_ns()
