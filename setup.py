@@ -59,7 +59,8 @@ DIRECTIVES = {
 }
 GENERATED = Path("build/cython")
 HEADERS = [str(path) for path in Path("pyx").glob("*/*.h")]
-INCLUDES = ["pyx/simd", "pyx/scheduler", "pyx/kernels"]
+INCLUDES = ["pyx/include", "pyx/simd", "pyx/scheduler", "pyx/kernels"]
+FAMILIES = {path.stem: path for path in sorted(Path("pyx/kernels").rglob("*.pyx"))}
 
 
 def chosen(variable: str, known: list[str]) -> list[str]:
@@ -92,14 +93,14 @@ def kernel_extensions(family: str) -> list[Extension]:
     """One translation to C serves every target; a stub gives each its own object file."""
     # Cython also enters this name in sys.modules, where a bare one would shadow a user's module.
     name = f"armcore._native.{family}"
-    translated = Path(translate(name, f"pyx/kernels/{family}.pyx", binding=False).sources[0])
+    translated = Path(translate(name, str(FAMILIES[family]), binding=False).sources[0])
     flags = target_flags()
     extensions = []
     for target in chosen("ARMCORE_TARGETS", list(flags)):
         stub = GENERATED / target / translated.name
         if not stub.exists():
             stub.parent.mkdir(parents=True, exist_ok=True)
-            stub.write_text(f'#include "../pyx/kernels/{translated.name}"\n')
+            stub.write_text(f'#include "../{translated.relative_to(GENERATED)}"\n')
         macros = [
             (f"ARMCORE_{target.upper()}", "1"),
             ("CYTHON_INLINE", "inline __attribute__((always_inline))"),
@@ -167,7 +168,7 @@ class BuildExtensions(build_ext):
 def extensions() -> list[Extension]:
     scheduler = translate("armcore._native.scheduler", "pyx/scheduler/scheduler.pyx")
     scheduler.include_dirs = [*INCLUDES, numpy.get_include()]
-    families = chosen("ARMCORE_FAMILIES", sorted(p.stem for p in Path("pyx/kernels").glob("*.pyx")))
+    families = chosen("ARMCORE_FAMILIES", list(FAMILIES))
     return [scheduler] + [module for family in families for module in kernel_extensions(family)]
 
 

@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from armcore import scheduler
-from armcore._cpu import cpu_info
-from armcore._threads import get_num_threads, num_threads, set_num_threads
 from armcore.ops.conv2d import Conv2d, conv2d
 from armcore.ops.depthwise import DepthwiseConv2d, depthwise_conv2d
 from armcore.quantization import Quantization
+from armcore.runtime.cpu import cpu_info
+from armcore.runtime.threads import get_num_threads, num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from armcore.graph.limits import Limits
     from armcore.graph.model import Model, builtin_model, load
-    from armcore.ops.gemmlowp import gemmlowp
-    from armcore.ops.offset_contribution import offset_contribution_output_stage
+    from armcore.ops.matmul.gemmlowp import gemmlowp
+    from armcore.ops.matmul.offset_contribution import offset_contribution_output_stage
     from armcore.ops.output_stage import OutputStage
     from armcore.ops.pad import Pad, pad
-    from armcore.ops.quantize import dequantize, quantize
+    from armcore.ops.pointwise.quantize import dequantize, quantize
     from armcore.profiler import Profile, profile
 
 __version__ = "0.1.0"
@@ -53,13 +53,13 @@ _DEFERRED = {
     "Model": "graph.model",
     "builtin_model": "graph.model",
     "load": "graph.model",
-    "gemmlowp": "ops.gemmlowp",
-    "offset_contribution_output_stage": "ops.offset_contribution",
+    "gemmlowp": "ops.matmul.gemmlowp",
+    "offset_contribution_output_stage": "ops.matmul.offset_contribution",
     "OutputStage": "ops.output_stage",
     "Pad": "ops.pad",
     "pad": "ops.pad",
-    "dequantize": "ops.quantize",
-    "quantize": "ops.quantize",
+    "dequantize": "ops.pointwise.quantize",
+    "quantize": "ops.pointwise.quantize",
     "Profile": "profiler",
     "profile": "profiler",
 }

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armcore._fixed_point import Multiplier
-from armcore._tensor import as_integer
+from armcore.runtime.tensor import as_integer
 
 __all__ = ["Quantization", "quantized_multiplier"]
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from armcore._kernel import Hints, Kernel, Mws
 from armcore._native.scheduler import python_routine
-from armcore._tensor import Array, address_of, aligned_empty, as_integer
-from armcore._threads import get_num_threads
-from armcore._window import Triple, Window
+from armcore.runtime.kernel import Hints, Kernel, Mws
+from armcore.runtime.tensor import Array, address_of, aligned_empty, as_integer
+from armcore.runtime.threads import get_num_threads
+from armcore.runtime.window import Triple, Window
 
 __all__ = ["Hints", "ThreadInfo", "Window", "run", "split"]
 

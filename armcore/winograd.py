@@ -7,10 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from armcore._cpu import ISA, LANES, kernels
-from armcore._kernel import Kernel, round_up
-from armcore._sharing import mws_for
-from armcore._tensor import (
+from armcore.ops.codes import FLOAT32, check_array, check_choice
+from armcore.ops.conv.geometry import Axis, Geometry, as_pair, resolve_axis
+from armcore.ops.conv.weights import zero_extended
+from armcore.ops.conv.winograd_kernels import WINOGRAD_TABLE
+from armcore.ops.matmul.gemm_kernels import Product, gemm_table, pack_panels
+from armcore.ops.operator import launch, written_to
+from armcore.runtime.cpu import ISA, LANES, kernels
+from armcore.runtime.kernel import Kernel, round_up
+from armcore.runtime.sharing import mws_for
+from armcore.runtime.tensor import (
     Array,
     Shape,
     TensorInfo,
@@ -20,12 +26,6 @@ from armcore._tensor import (
     as_shape,
     view_array,
 )
-from armcore.ops.codes import FLOAT32, check_array, check_choice
-from armcore.ops.convolution_geometry import Axis, Geometry, as_pair, resolve_axis
-from armcore.ops.convolution_weights import zero_extended
-from armcore.ops.gemm_kernels import Product, gemm_table, pack_panels
-from armcore.ops.operator import launch, written_to
-from armcore.ops.winograd_kernels import WINOGRAD_TABLE
 
 __all__ = ["Winograd"]
 

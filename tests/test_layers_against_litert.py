@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.binary import Binary
-from armcore.ops.mean import Mean
-from armcore.ops.quantize import Dequantize, Quantize
-from armcore.ops.resize import Resize
-from armcore.ops.softmax import Softmax
-from armcore.ops.unary import Unary
+from armcore.ops.movement.resize import Resize
+from armcore.ops.pointwise.binary import Binary
+from armcore.ops.pointwise.quantize import Dequantize, Quantize
+from armcore.ops.pointwise.unary import Unary
+from armcore.ops.reduce.mean import Mean
+from armcore.ops.reduce.softmax import Softmax
 from armcore.reference import layers
 from tests.graph.litert_oracle import litert_tensors
 from tests.graph.tflite_writer import Writer

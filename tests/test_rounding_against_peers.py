@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.fully_connected import FullyConnected
+from armcore.ops.matmul.fully_connected import FullyConnected
 from tests.support import assert_same_bits
 from tests.support.convolutions import KINDS, Layer, near_ties, random_layer
 from tests.support.peers import on_litert, on_onnxruntime

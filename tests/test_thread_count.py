@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import armcore as ac
-from armcore import _system, _threads
+from armcore.runtime import system, threads
 from tests.support import run_python
 
 PRINT_COUNT = "import armcore; print(armcore.get_num_threads())"
@@ -22,9 +22,9 @@ def machine(tmp_path, monkeypatch):
             (tmp_path / name).write_text(f"{text}\n")
 
     write({f"cpu{n}/topology/thread_siblings_list": f"{n % 8},{n % 8 + 8}" for n in range(16)})
-    monkeypatch.setattr(_system, "CPU_FOLDER", str(tmp_path))
-    monkeypatch.setattr(_system, "CGROUP_FOLDER", str(tmp_path / "cgroup"))
-    monkeypatch.setattr(_system, "CGROUP_MEMBERSHIP", str(tmp_path / "membership"))
+    monkeypatch.setattr(system, "CPU_FOLDER", str(tmp_path))
+    monkeypatch.setattr(system, "CGROUP_FOLDER", str(tmp_path / "cgroup"))
+    monkeypatch.setattr(system, "CGROUP_MEMBERSHIP", str(tmp_path / "membership"))
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(16)), raising=False)
     return write
 
@@ -50,19 +50,19 @@ def version_1(folder, quota):
 )
 def test_the_default_respects_the_cgroup_quota(machine, files, cores):
     machine(files)
-    assert _system.usable_cores() == cores
+    assert system.usable_cores() == cores
 
 
 @pytest.mark.parametrize(("cpus", "cores"), [({3}, 1), ({0, 8}, 1), ({0, 1, 8}, 2), ({1, 2, 3}, 3)])
 def test_the_default_counts_the_physical_cores_allowed(machine, monkeypatch, cpus, cores):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: cpus)
     info = ac.cpu_info()
-    assert (_system.usable_cores(), info.physical_cores) == (cores, cores)
+    assert (system.usable_cores(), info.physical_cores) == (cores, cores)
     assert info.logical_cores == len(cpus)
 
 
 def test_a_fresh_process_uses_the_usable_cores():
-    assert int(run_python(PRINT_COUNT)) == (_system.usable_cores() if ac.cpu_info().openmp else 1)
+    assert int(run_python(PRINT_COUNT)) == (system.usable_cores() if ac.cpu_info().openmp else 1)
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no affinity on this system")
@@ -77,7 +77,7 @@ def test_set_num_threads_wins_over_the_environment():
 
 
 def test_a_block_wins_on_its_own_thread_until_it_ends(monkeypatch):
-    monkeypatch.setattr(_threads, "_process_count", None)
+    monkeypatch.setattr(threads, "_process_count", None)
     ac.set_num_threads(5)
     with ThreadPoolExecutor(1) as other, ac.num_threads(3):
         with pytest.raises(ZeroDivisionError), ac.num_threads(9):

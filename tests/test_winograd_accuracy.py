@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.winograd_kernels import WinogradForm
+from armcore.ops.conv.winograd_kernels import WinogradForm
 from tests.support.convolutions import WINOGRAD_FORMS, Layer, random_layer
 
 

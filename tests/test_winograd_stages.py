@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.winograd_matrices import matrices
+from armcore.ops.conv.winograd_matrices import matrices
 from armcore.winograd import Winograd
 from tests.support import assert_close, assert_same_bits, awkward_layouts
 from tests.support.convolutions import random_layer

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from armcore.graph.builder import Builder
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.limits import Limits
-from armcore.graph.nodes import Tensor
 from armcore.graph.source import TensorSpec
 
 CLASSES = 1000

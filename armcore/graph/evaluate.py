@@ -11,14 +11,14 @@ import numpy as np
 
 from armcore import reference
 from armcore._fixed_point import round_away
-from armcore._tensor import Array
+from armcore.graph.ir.nodes import Tensor, needed_nodes
 from armcore.graph.model import Model
-from armcore.graph.nodes import Tensor, needed_nodes
-from armcore.graph.planner import named_tensor
-from armcore.ops.byte_tables import byte_table
-from armcore.ops.requantize import ACCUMULATORS
-from armcore.ops.resize import _tflite_positions
+from armcore.graph.plan.planner import named_tensor
+from armcore.ops.matmul.requantize import ACCUMULATORS
+from armcore.ops.movement.resize import _tflite_positions
+from armcore.ops.pointwise.byte_tables import byte_table
 from armcore.reference import layers, quantized_layers
+from armcore.runtime.tensor import Array
 
 
 def reference_outputs(

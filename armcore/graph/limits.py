@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from armcore._tensor import as_integer
+from armcore.runtime.tensor import as_integer
 
 
 @dataclass(frozen=True)

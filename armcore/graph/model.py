@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from armcore._tensor import Shape, as_array, as_integer
-from armcore.graph.builder import Builder
 from armcore.graph.builtin import BuiltinSource
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Graph
 from armcore.graph.limits import Limits
-from armcore.graph.nodes import Graph
-from armcore.graph.plan import Plan
-from armcore.graph.planner import Planner
+from armcore.graph.plan.plan import Plan
+from armcore.graph.plan.planner import Planner
 from armcore.graph.source import Source, TensorSpec
-from armcore.ops.requantize import ROUNDINGS
+from armcore.ops.matmul.requantize import ROUNDINGS
+from armcore.runtime.tensor import Shape, as_array, as_integer
 
 _PICKLE_VERSION = 1
 _MAX_PLANS = 16

@@ -8,22 +8,22 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from armcore.graph.nodes import Node
-from armcore.ops.argmax import ArgMax
-from armcore.ops.binary import Binary
+from armcore.graph.ir.nodes import Node
 from armcore.ops.conv2d import Conv2d
-from armcore.ops.copy import Copy
 from armcore.ops.depthwise import DepthwiseConv2d
-from armcore.ops.fully_connected import FullyConnected
-from armcore.ops.lookup import Lookup
-from armcore.ops.mean import Mean
+from armcore.ops.matmul.fully_connected import FullyConnected
+from armcore.ops.movement.copy import Copy
+from armcore.ops.movement.resize import Resize
 from armcore.ops.operator import Operator
 from armcore.ops.pad import Pad
-from armcore.ops.pool import AveragePool, MaxPool
-from armcore.ops.quantize import Dequantize, Quantize
-from armcore.ops.resize import Resize
-from armcore.ops.softmax import Softmax
-from armcore.ops.unary import Unary
+from armcore.ops.pointwise.binary import Binary
+from armcore.ops.pointwise.lookup import Lookup
+from armcore.ops.pointwise.quantize import Dequantize, Quantize
+from armcore.ops.pointwise.unary import Unary
+from armcore.ops.reduce.argmax import ArgMax
+from armcore.ops.reduce.mean import Mean
+from armcore.ops.reduce.pool import AveragePool, MaxPool
+from armcore.ops.reduce.softmax import Softmax
 
 OPERATORS: dict[str, type[Operator]] = {
     "conv2d": Conv2d,

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 import numpy as np
 
 if TYPE_CHECKING:
-    from armcore.graph.builder import Builder
-    from armcore.graph.nodes import Tensor
+    from armcore.graph.ir.builder import Builder
+    from armcore.graph.ir.nodes import Tensor
     from armcore.quantization import Quantization
 
 Lowering = TypeVar("Lowering")

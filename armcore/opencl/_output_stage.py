@@ -11,7 +11,7 @@ from armcore.opencl._programs import ceil_div, get_kernel
 from armcore.opencl._stage import stage_arguments, stage_options
 from armcore.opencl._submission import Submission, View, as_operands, pointer
 from armcore.opencl._tuner import Launch
-from armcore.ops.lowp_validation import StageProblem, validate_output_stage
+from armcore.ops.matmul.lowp_validation import StageProblem, validate_output_stage
 from armcore.ops.output_stage import OutputStage
 
 # Chosen with benchmarks/opencl.py on Hopper GPUs.

@@ -8,7 +8,7 @@ import numpy as np
 
 from armcore.opencl._device import constant_buffer
 from armcore.opencl._submission import View, pointer
-from armcore.ops.lowp_validation import wrap_int32
+from armcore.ops.matmul.lowp_validation import wrap_int32
 from armcore.ops.output_stage import OutputStage
 
 _C_TYPES = {np.uint8: "uchar", np.int8: "char"}

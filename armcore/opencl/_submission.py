@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._tensor import TensorInfo, as_array, view_array
 from armcore.opencl._device import (
     SMALLER_PIECES,
     check_fits,
@@ -19,6 +18,7 @@ from armcore.opencl._device import (
 )
 from armcore.opencl._programs import get_kernel
 from armcore.opencl._tuner import Launch, active_tuner
+from armcore.runtime.tensor import TensorInfo, as_array, view_array
 
 # Kernels index an axis with int, and round it up to whole tiles and work-groups.
 _LONGEST_AXIS = 2**31 - 2**17

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from armcore._fixed_point import round_away
-from armcore._tensor import Shape
 from armcore.quantization import Quantization
+from armcore.runtime.tensor import Shape
 
 FLOAT32 = np.dtype(np.float32)
 BYTE_TYPES = (np.dtype(np.uint8), np.dtype(np.int8))

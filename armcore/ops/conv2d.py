@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from armcore._tensor import Array, as_integer
-from armcore.ops.convolution import Candidate, Convolution
-from armcore.ops.gemm_kernels import gemm_table
-from armcore.ops.winograd_kernels import WINOGRAD_TABLE
+from armcore.ops.conv.base import Candidate, Convolution
+from armcore.ops.conv.winograd_kernels import WINOGRAD_TABLE
+from armcore.ops.matmul.gemm_kernels import gemm_table
 from armcore.quantization import Quantization
+from armcore.runtime.tensor import Array, as_integer
 
 
 class Conv2d(Convolution):

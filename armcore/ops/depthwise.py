@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from armcore._tensor import Array, as_integer
-from armcore.ops.convolution import Candidate, Convolution
-from armcore.ops.depthwise_kernels import depthwise_table
+from armcore.ops.conv.base import Candidate, Convolution
+from armcore.ops.conv.depthwise_kernels import depthwise_table
 from armcore.quantization import Quantization
+from armcore.runtime.tensor import Array, as_integer
 
 
 class DepthwiseConv2d(Convolution):

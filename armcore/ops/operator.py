@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._kernel import Hints, Kernel, Mws, Plan, empty_kernel
 from armcore._native.scheduler import aligned_empty, launch_if_alike
-from armcore._recording import Call, recording
-from armcore._tensor import Array, Shape, TensorInfo, as_array, as_shape, view_array
-from armcore._threads import get_num_threads
 from armcore.ops.codes import check_array
+from armcore.runtime.kernel import Hints, Kernel, Mws, Plan, empty_kernel
+from armcore.runtime.recording import Call, recording
+from armcore.runtime.tensor import Array, Shape, TensorInfo, as_array, as_shape, view_array
+from armcore.runtime.threads import get_num_threads
 
 PICKLE_VERSION = 1
 # Enough for an image pyramid; a stream of new shapes must not grow memory.
@@ -51,7 +51,7 @@ def _snapshot(value: Any) -> Any:
 
 def copy_into(destination: Array, source: Array) -> None:
     """Copies between layouts on the threaded kernel, where that can address both arrays."""
-    from armcore.ops.copy import Copy  # Copy is itself an Operator.
+    from armcore.ops.movement.copy import Copy  # Copy is itself an Operator.
 
     if source.ndim <= 6 and _is_plain(destination) and _is_plain(source) and source.size > 1024:
         Copy()._run((source,), destination)

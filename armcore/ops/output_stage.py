@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from armcore._tensor import as_integer, as_shape
 from armcore.ops.codes import check_choice
+from armcore.runtime.tensor import as_integer, as_shape
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -83,7 +83,7 @@ class OutputStage:
 
     def plan(self, shape: Sequence[int], **arguments: Any) -> Any:
         """Validate and split `offset_contribution_output_stage` on accumulators of this shape."""
-        from armcore.ops.offset_contribution import plan
+        from armcore.ops.matmul.offset_contribution import plan
 
         return plan(self, as_shape(shape, "shape"), **arguments)
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._cpu import ISA, kernels
-from armcore._kernel import Kernel
-from armcore._tensor import Array, TensorInfo
 from armcore.ops.codes import check_choice
-from armcore.ops.copy import BYTES_PER_CYCLE, check_element_size
+from armcore.ops.movement.copy import BYTES_PER_CYCLE, check_element_size
 from armcore.ops.operator import Operator
 from armcore.ops.walk import COLUMN_STEP, Axis, axes_of, merged, padded, walking_kernel
+from armcore.runtime.cpu import ISA, kernels
+from armcore.runtime.kernel import Kernel
+from armcore.runtime.tensor import Array, TensorInfo
 
 _MODES = ("constant", "edge", "reflect", "symmetric", "wrap")  # In the kernel's order.
 # Unpadded inner axes move as one cell up to this size; longer ones are worth sharing out.

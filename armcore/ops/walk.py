@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._cpu import ISA, LANES
-from armcore._kernel import Kernel, Routine, covering
-from armcore._sharing import mws_for
-from armcore._tensor import Shape, TensorInfo, as_integer
-from armcore._window import MAX_DIMENSIONS
+from armcore.runtime.cpu import ISA, LANES
+from armcore.runtime.kernel import Kernel, Routine, covering
+from armcore.runtime.sharing import mws_for
+from armcore.runtime.tensor import Shape, TensorInfo, as_integer
+from armcore.runtime.window import MAX_DIMENSIONS
 
 _OPERANDS = 3
 # Columns are shared out in runs that fill whole vectors and cache lines.

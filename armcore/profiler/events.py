@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._recording import Call
-from armcore._tensor import TensorInfo
+from armcore.runtime.recording import Call
+from armcore.runtime.tensor import TensorInfo
 
 
 class Span(NamedTuple):

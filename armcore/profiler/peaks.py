@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 import armcore as ac
-from armcore._peak import fma_gflops
 from armcore.profiler.timing import kernel_time
+from armcore.runtime.peak import fma_gflops
 
 __all__ = ["copy_gbps", "fma_gflops", "int8_factor"]
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from armcore._extras import require
-from armcore._recording import Call
 from armcore.profiler.events import launch, spans
 from armcore.profiler.peaks import copy_gbps, fma_gflops, int8_factor
 from armcore.profiler.table import Record, printable
+from armcore.runtime.recording import Call
 
 # A kernel takes the colour of the first of these words that its name holds.
 _FAMILIES = (

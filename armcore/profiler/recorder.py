@@ -6,10 +6,10 @@ import os
 from contextvars import Token
 from typing import Any
 
-from armcore._recording import Call, recording
 from armcore.profiler import table
 from armcore.profiler.events import layer_records
 from armcore.profiler.trace import chrome_trace
+from armcore.runtime.recording import Call, recording
 
 
 class Profile:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from armcore._recording import Call
 from armcore.profiler.events import launch, spans
+from armcore.runtime.recording import Call
 
 
 def chrome_trace(calls: Sequence[Call]) -> dict[str, Any]:

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from armcore.graph.arena import Lifetime, largest_live_set, pack
+from armcore.graph.plan.arena import Lifetime, largest_live_set, pack
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops import chain
+from armcore.ops.conv import chain
 from tests.graph.litert_oracle import assert_matches
 from tests.graph.sketches import floats, small_cnn
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import armcore as ac
-from armcore._tensor import TensorInfo
-from armcore.ops import chain
+from armcore.ops.conv import chain
+from armcore.runtime.tensor import TensorInfo
 from tests.support import SIDES, assert_same_bits, guarded, guarded_empty, poisoned
 from tests.support.convolutions import FLOAT_TYPES, TYPES, random_layer, random_values
 from tests.support.strategies import hints

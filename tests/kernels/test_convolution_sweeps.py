@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import armcore as ac
 from armcore import reference
-from armcore.ops.fully_connected import FullyConnected
-from armcore.ops.requantize import ACCUMULATORS
+from armcore.ops.matmul.fully_connected import FullyConnected
+from armcore.ops.matmul.requantize import ACCUMULATORS
 from armcore.scheduler import Hints
 from tests.support import SIDES, assert_close, assert_same_bits, guarded, surrounded, thinned
 from tests.support.convolutions import (

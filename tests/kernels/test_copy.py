@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import armcore as ac
-from armcore.ops.copy import Copy
+from armcore.ops.movement.copy import Copy
 from armcore.scheduler import Hints
 from tests.support import SIDES, assert_same_bits, guarded, poisoned, surrounded
 from tests.support.layers import values

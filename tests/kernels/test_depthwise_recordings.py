@@ -3,9 +3,9 @@
 import pytest
 
 import armcore as ac
-from armcore import _cpu
 from armcore.quantization import quantized_multiplier
 from armcore.reference.quantization import fixed_point_multipliers
+from armcore.runtime import cpu
 from tests.support import acl_cases, assert_same_bits, thinned
 from tests.support.convolutions import Layer
 
@@ -40,7 +40,7 @@ def test_dilation_reduces_to_acls_views():
     assert len(cases) == 902
     for inputs, outputs in cases:
         meaningful = 5 if outputs[0] else 4
-        view = _cpu.kernels("depthwise").reduced_view(*inputs)
+        view = cpu.kernels("depthwise").reduced_view(*inputs)
         assert list(view)[:meaningful] == outputs[:meaningful], inputs
 
 

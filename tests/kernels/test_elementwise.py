@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.binary import Binary
-from armcore.ops.lookup import Lookup
-from armcore.ops.quantize import Dequantize, Quantize
-from armcore.ops.unary import Unary
+from armcore.ops.pointwise.binary import Binary
+from armcore.ops.pointwise.lookup import Lookup
+from armcore.ops.pointwise.quantize import Dequantize, Quantize
+from armcore.ops.pointwise.unary import Unary
 from armcore.reference import layers, quantized_layers
 from tests.support import assert_same_bits, awkward_layouts
 from tests.support.layers import CHANNELS, random_quant, run_every_way, values

@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import armcore as ac
-from armcore.ops.pool import AveragePool, MaxPool
+from armcore.ops.reduce.pool import AveragePool, MaxPool
 from armcore.reference import layers, quantized_layers
 from tests.support import assert_close
 from tests.support.layers import CHANNELS, layer_types, run_every_way, values

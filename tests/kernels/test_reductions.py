@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.argmax import ArgMax
-from armcore.ops.mean import Mean
-from armcore.ops.softmax import Softmax
+from armcore.ops.reduce.argmax import ArgMax
+from armcore.ops.reduce.mean import Mean
+from armcore.ops.reduce.softmax import Softmax
 from armcore.reference import layers, quantized_layers
 from tests.support import assert_close, assert_same_bits
 from tests.support.layers import random_quant, run_every_way, values

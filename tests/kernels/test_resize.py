@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from armcore.ops.resize import Resize
+from armcore.ops.movement.resize import Resize
 from armcore.reference import layers
 from tests.support import assert_close, assert_same_bits
 from tests.support.layers import CHANNELS, run_every_way, values

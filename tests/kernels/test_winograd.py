@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.winograd_matrices import matrices
+from armcore.ops.conv.winograd_matrices import matrices
 from armcore.winograd import Winograd
 from tests.support import SIDES, assert_close, assert_same_bits, guarded, guarded_empty, thinned
 from tests.support.convolutions import FLOAT_TYPES, WINOGRAD_FORMS, random_layer, tolerance

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore._recording import recording
+from armcore.runtime.recording import recording
 from tests.safety import jobs
 from tests.support.arrays import assert_same_bits
 from tests.support.processes import run_python
@@ -46,7 +46,7 @@ def eager_switching():
 
 @pytest.mark.parametrize("name", jobs.JOBS)
 def test_four_callers_from_the_first_call_equal_serial_ones(name, monkeypatch, eager_switching):
-    monkeypatch.setattr("armcore._threads._process_count", None)
+    monkeypatch.setattr("armcore.runtime.threads._process_count", None)
     # An operator gets more sizes than it caches, so that evictions race with calls too.
     sizes = range(32, 40) if name == "model" else range(20, 68)
     images = [jobs.image(name, size) for size in sizes]

@@ -9,7 +9,7 @@ import pytest
 
 import armcore as ac
 from armcore._native.scheduler import Program
-from armcore._recording import recording
+from armcore.runtime.recording import recording
 from tests.safety import jobs
 from tests.support.arrays import assert_same_bits
 

@@ -28,7 +28,7 @@ _ON_EIGHT_CORES = """
     from unittest import mock
     import armcore as ac
     from tests.safety import jobs
-    mock.patch("armcore._threads.usable_cores", lambda: 8).start()
+    mock.patch("armcore.runtime.threads.usable_cores", lambda: 8).start()
 
     def windows():
         return len(jobs.make("gemm").plan((1, 256, 256, jobs.CHANNELS)).sub_windows)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore._kernel import Kernel
-from armcore._recording import Call, recording
-from armcore._tensor import TensorInfo
+from armcore.runtime.kernel import Kernel
+from armcore.runtime.recording import Call, recording
+from armcore.runtime.tensor import TensorInfo
 from armcore.scheduler import Hints
 
 X = np.ones((1, 32, 32, 8), np.float32)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import io
 from pathlib import Path
 
-from armcore.graph.builder import Builder
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.limits import Limits
-from armcore.graph.nodes import Tensor
 from armcore.graph.onnx import arithmetic, movement, resize  # noqa: F401 (they register lowerings)
 from armcore.graph.onnx.file import parse
 from armcore.graph.onnx.operands import FileNode, Operands, lower_node

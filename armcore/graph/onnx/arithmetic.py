@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from armcore.graph.builder import Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
+from armcore.graph.ir.views import checked_axis
 from armcore.graph.onnx.movement import flattened
 from armcore.graph.onnx.operands import Operands, lowers
-from armcore.graph.views import checked_axis
 
 BINARY = ("Add", "Sub", "Mul", "Div", "PRelu")
 UNARY = {

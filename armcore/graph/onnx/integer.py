@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armcore.graph.builder import Activation, Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Activation, Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.onnx.operands import Operands, lowers
 from armcore.graph.onnx.products import is_weight_matrix, numpy_matmul
 from armcore.graph.onnx.quantize import per_tensor

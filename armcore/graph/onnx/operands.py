@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from armcore.graph.builder import Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
+from armcore.graph.ir.views import checked_axis
 from armcore.graph.onnx.schemas import Schema
-from armcore.graph.views import checked_axis
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from armcore.graph.builder import Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.onnx.operands import Operands, lowers
 
 

@@ -14,8 +14,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armcore.graph.builder import Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.onnx.arithmetic import BINARY, UNARY, clamp_bounds
 from armcore.graph.onnx.integer import Layer, Weights, requantized
 from armcore.graph.onnx.movement import pad_value

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from armcore.graph.builder import Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
+from armcore.graph.ir.views import checked_axis
 from armcore.graph.onnx.operands import Operands, lowers
 from armcore.graph.onnx.tensors import DTYPES
-from armcore.graph.views import checked_axis
 from armcore.quantization import Quantization
 
 BYTES = (np.dtype(np.uint8), np.dtype(np.int8))

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from armcore.graph.builder import Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.onnx.operands import Operands, distinct_axes, lowers
 from armcore.graph.onnx.quantize import BYTES
 from armcore.quantization import Quantization

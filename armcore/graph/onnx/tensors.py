@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from armcore._extras import require
+from armcore.graph.ir.views import MAX_RANK
 from armcore.graph.limits import Limits
-from armcore.graph.views import MAX_RANK
 
 onnx = require("onnx", "models")
 

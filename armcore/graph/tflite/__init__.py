@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from armcore.graph.builder import Builder
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.limits import Limits
-from armcore.graph.nodes import Tensor
 from armcore.graph.ordering import execution_order
 from armcore.graph.source import TensorSpec
 from armcore.graph.tflite import arithmetic, movement  # noqa: F401 (they register lowerings)

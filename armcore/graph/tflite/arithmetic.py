@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from armcore.graph.builder import Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.tflite.operands import Operands, lowers
 
 _CLAMPS = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from armcore.graph.builder import Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
+from armcore.graph.ir.views import checked_axis
 from armcore.graph.tflite.operands import Operands, lowers
-from armcore.graph.views import checked_axis
 
 _ALL = slice(None)
 

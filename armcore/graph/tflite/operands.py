@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from armcore.graph.builder import Activation, Builder
-from armcore.graph.nodes import Tensor
+from armcore.graph.ir.builder import Activation, Builder
+from armcore.graph.ir.nodes import Tensor
 from armcore.graph.source import Lowerings
 from armcore.graph.tflite.file import ABSENT, FileOperator, FileTensor
 from armcore.quantization import Quantization

@@ -1,0 +1,1 @@
+"""The typed graph, and what readers build it with."""

@@ -1,0 +1,1 @@
+"""Convolutions: their geometry, weights and tables of kernels."""

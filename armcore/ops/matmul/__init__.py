@@ -1,0 +1,1 @@
+"""Matrix products and their output stages."""

@@ -1,0 +1,1 @@
+"""Pools, means and other operators that run along an axis."""

@@ -1,0 +1,1 @@
+"""The machine, threads, tensors, windows, and the policy that shares work out."""

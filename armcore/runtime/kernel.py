@@ -1,0 +1,161 @@
+"""A kernel configured for given shapes and strides, and the policy that splits it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from armcore._native.scheduler import Task
+from armcore.runtime.tensor import Shape, as_integer
+from armcore.runtime.threads import get_num_threads
+from armcore.runtime.window import Triple, Window, checked_dimension
+
+Routine = tuple[int, bytes]
+Mws = int | Callable[[int], int]
+
+
+class TunedMws(NamedTuple):
+    """For a call on its own, which must wake the threads, and in a network, where they wait."""
+
+    alone: int
+    in_network: int
+
+
+@dataclass(frozen=True)
+class Hints:
+    """How to split a window: along one dimension or "all" (0 and 1), and whether threads claim
+    workloads as they go ("dynamic"), in which case `threshold` caps the number of workloads."""
+
+    split_dimension: int | Literal["all"] = 1
+    strategy: Literal["static", "dynamic"] = "static"
+    threshold: int = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.split_dimension, str):
+            if self.split_dimension != "all":
+                raise ValueError(
+                    f"split_dimension must be 0 to 5 or 'all', got {self.split_dimension!r}"
+                )
+        else:
+            checked_dimension(self.split_dimension, "split_dimension")
+        if self.strategy not in ("static", "dynamic"):
+            raise ValueError(f"strategy must be 'static' or 'dynamic', got {self.strategy!r}")
+        as_integer(self.threshold, "threshold")  # As in ACL, 0 or less means no cap.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a call would do. `working_size` is in bytes a thread."""
+
+    kernel: str
+    output_shape: Shape
+    window: Window
+    sub_windows: list[Window]
+    mws: Mws
+    working_size: int
+    hints: Hints
+
+
+def _checked_mws(mws: Mws) -> Mws:
+    if callable(mws):
+        return lambda count: as_integer(mws(count), "the result of mws", 1)
+    return as_integer(mws, "mws", 1)
+
+
+def ceil_div(count: int, unit: int) -> int:
+    return -(-count // unit)
+
+
+def round_up(count: int, unit: int) -> int:
+    return ceil_div(count, unit) * unit
+
+
+def covering(*extents_and_steps: tuple[int, int]) -> list[Triple]:
+    """Window triples from 0, each extent rounded up to its step."""
+    return [(0, round_up(extent, step), step) for extent, step in extents_and_steps]
+
+
+class Kernel(Task):
+    """Holds no tensor pointers. `keep` owns whatever memory the routine's arguments point to."""
+
+    def __init__(
+        self,
+        name: str,
+        routine: Routine,
+        window: Iterable[Triple],
+        *,
+        split_dimension: int = 1,
+        hints: Hints | None = None,
+        mws: Mws | TunedMws = 1,
+        working_size: int = 0,
+        parallelisable: bool = True,
+        keep: Any = None,
+        flops: int = 0,
+    ) -> None:
+        if hints is not None and not isinstance(hints, Hints):
+            raise TypeError(f"hints must be a Hints, got {type(hints).__name__}")
+        self.name, self.routine, self.keep, self.flops = name, routine, keep, flops
+        self.window = window if isinstance(window, Window) else Window(window)
+        self.hints = hints = hints or Hints(split_dimension)
+        self._network_mws = mws.in_network if isinstance(mws, TunedMws) else None
+        mws = mws.alone if isinstance(mws, TunedMws) else mws
+        self.mws, self.parallelisable, self.scratch_size = mws, parallelisable, working_size
+        super().__init__(
+            routine,
+            tuple(self.window),
+            -1 if hints.split_dimension == "all" else hints.split_dimension,
+            hints.strategy == "dynamic",
+            hints.threshold,
+            _checked_mws(mws),
+            parallelisable,
+            working_size,
+        )
+
+    def rescheduled(self, hints: Hints | None, mws: Mws | None) -> Kernel:
+        if hints is None and mws is None:
+            return self
+        if mws is None:
+            mws = self._mws_along(hints)
+        return Kernel(
+            self.name,
+            self.routine,
+            self.window,
+            hints=self.hints if hints is None else hints,
+            mws=mws,
+            working_size=self.scratch_size,
+            parallelisable=self.parallelisable,
+            keep=self.keep,
+            flops=self.flops,
+        )
+
+    def for_network(self) -> Kernel:
+        return self.rescheduled(None, self._network_mws)
+
+    def _mws_along(self, hints: Hints | None) -> Mws:
+        """The same share of the work, counted in iterations of another dimension."""
+        own, other = self.hints.split_dimension, getattr(hints, "split_dimension", "all")
+        if callable(self.mws) or isinstance(own, str) or isinstance(other, str):
+            return self.mws
+        iterations = self.window.num_iterations
+        return max(1, self.mws * iterations(other) // max(1, iterations(own)))
+
+    def sub_windows(self, threads: int) -> list[Window]:
+        return [Window(triples) for triples in self.workloads(threads)]
+
+    def plan(self, output_shape: Shape) -> Plan:
+        sub_windows = self.sub_windows(get_num_threads())
+        return Plan(
+            self.name,
+            output_shape,
+            self.window,
+            sub_windows,
+            self.mws,
+            self.working_size,
+            self.hints,
+        )
+
+
+def empty_kernel() -> Kernel:
+    """What the plan of an empty output shows."""
+    return Kernel("empty", (0, b""), [(0, 0, 1)], split_dimension=0)

@@ -1,0 +1,23 @@
+"""Kernels that mostly move data: strided copies, padding and resizing."""
+
+from blocks cimport *
+from lanes cimport *
+
+include "planes.pxi"
+include "lane_math.pxi"
+include "cells.pxi"
+include "copy.pxi"
+include "pad.pxi"
+include "resize.pxi"
+
+
+def copy(CopyArgs args):
+    return walking(copy_plane, &args, sizeof(args))
+
+
+def pad(PadArgs args):
+    return routine(pad_window, &args, sizeof(args))
+
+
+def resize(ResizeArgs args):
+    return walking(resize_plane, &args, sizeof(args))

@@ -1,0 +1,30 @@
+"""Kernels that reduce a window or an axis: pools, means, softmax and arg max."""
+
+from blocks cimport *
+from lanes cimport *
+
+include "planes.pxi"
+include "lane_math.pxi"
+include "pool.pxi"
+include "mean.pxi"
+include "softmax.pxi"
+
+
+def float_pool(PoolArgs args):
+    return walking(float_pool_plane, &args, sizeof(args))
+
+
+def quantized_pool(PoolArgs args):
+    return walking(quantized_pool_plane, &args, sizeof(args))
+
+
+def mean(MeanArgs args):
+    return walking(mean_plane, &args, sizeof(args))
+
+
+def softmax(AxisArgs args):
+    return walking(softmax_plane, &args, sizeof(args))
+
+
+def argmax(AxisArgs args):
+    return walking(argmax_plane, &args, sizeof(args))
