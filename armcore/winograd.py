@@ -9,9 +9,9 @@ import numpy as np
 
 from armcore.ops.codes import FLOAT32, check_array, check_choice
 from armcore.ops.conv.geometry import Axis, Geometry, as_pair, resolve_axis
-from armcore.ops.conv.weights import zero_extended
+from armcore.ops.conv.packing import pack_bias, pack_matrices, pack_winograd
 from armcore.ops.conv.winograd_kernels import WINOGRAD_TABLE
-from armcore.ops.matmul.gemm_kernels import Product, gemm_table, pack_panels
+from armcore.ops.matmul.gemm_kernels import Product, gemm_table
 from armcore.ops.operator import launch, written_to
 from armcore.runtime.cpu import ISA, LANES, kernels
 from armcore.runtime.kernel import Kernel, round_up
@@ -21,7 +21,6 @@ from armcore.runtime.tensor import (
     Shape,
     TensorInfo,
     address_of,
-    aligned_copy,
     as_array,
     as_shape,
     view_array,
@@ -115,9 +114,8 @@ class Winograd:
 
     def transform_weights(self, weights: Any, storage: Any = None) -> Array:
         """Gives (points, Cin, Cout), computed in float64."""
-        values = zero_extended(_read(weights, "weights", self._weights_shape), 16)
-        with np.errstate(under="ignore"):
-            transformed = self._form.transform_weights(values).astype(FLOAT32)
+        values, width = _read(weights, "weights", self._weights_shape), self._weights[2]
+        transformed = pack_winograd(values, self._form.tile, width, width).reshape(self._weights)
         out = _laid_out(storage, self._weights)
         return written_to(out, self._weights, FLOAT32, (), lambda m: np.copyto(m, transformed))
 
@@ -138,7 +136,7 @@ class Winograd:
         points, depth, width = self._weights
         floats = (tile for tile in gemm_table() if tile.taps == 1)
         tile = min(floats, key=lambda tile: tile.cycles(self._tiles, depth, width))
-        panels = pack_panels(weights.reshape(points, depth, -1, LANES), tile.vectors)
+        panels = pack_matrices(weights, tile.vectors)
 
         def compute(products: Array) -> None:
             products[:, self._tiles :] = 0
@@ -170,7 +168,7 @@ class Winograd:
         """Gives the convolution's NHWC result."""
         products, channels = _read(products, "products", self._products), self.output_shape[3:]
         bias = np.zeros(channels, np.float32) if bias is None else _read(bias, "bias", channels)
-        padded = aligned_copy(zero_extended(bias, LANES))
+        padded = pack_bias(bias)
 
         def compute(y: Array) -> None:
             self._transform("output", (y, products), y, products, address_of(padded))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.conv.winograd_kernels import WinogradForm
+from armcore.ops.conv.packing import pack_winograd
 from tests.support.convolutions import WINOGRAD_FORMS, Layer, random_layer
 
 
@@ -68,17 +68,17 @@ def test_a_small_deep_layer_splits_by_output_channel(rng):
 
 
 def test_weights_are_transformed_once_and_only_for_the_kernel_in_use(rng, monkeypatch):
-    transformed, transform = [], WinogradForm.transform_weights
+    transformed = []
 
-    def counting(form, values):
-        transformed.append(form.name)
-        return transform(form, values)
+    def counting(values, tile, width):
+        transformed.append(tile)
+        return pack_winograd(values, tile, width)
 
-    monkeypatch.setattr(WinogradForm, "transform_weights", counting)
+    monkeypatch.setattr("armcore.ops.conv.winograd_kernels.pack_winograd", counting)
     layer = random_layer(rng, "conv", "f32", (1, 12, 12, 8), 3, 4)
     op = layer.operator(kernel="winograd_4x4_3x3")
     op.kernels(layer.x.shape)
     layer.operator(kernel="gemm")(layer.x)
     assert transformed == []
     op(layer.x), op(layer.x[:, 3:, 1:])
-    assert transformed == ["winograd_4x4_3x3"]
+    assert transformed == [(4, 4)]

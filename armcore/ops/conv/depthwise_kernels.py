@@ -9,7 +9,8 @@ import numpy as np
 
 from armcore.ops.conv.base import Problem
 from armcore.ops.conv.geometry import Axis, Geometry
-from armcore.ops.conv.weights import Form, Weights, zero_extended
+from armcore.ops.conv.packing import pack_depthwise_floats, pack_depthwise_integers
+from armcore.ops.conv.weights import Form, zero_extended
 from armcore.ops.matmul.requantize import NO_STAGE
 from armcore.runtime.cpu import LANES, SHARED_CACHE_BYTES, VECTOR_BYTES, kernels
 from armcore.runtime.kernel import Kernel, ceil_div, round_up
@@ -99,30 +100,20 @@ class DepthwiseTile(NamedTuple):
         per_tile = ceil_div(geometry.out_channels, LANES) * self._cycles_per_vector(problem) + 20
         return geometry.batches * tiles * per_tile * (0.8 if LANES == 16 else 0.55)
 
-    def _pack_floats(self, weights: Weights) -> Array:
-        planes = np.concatenate([weights.bias[None], weights.values.reshape(-1, weights.channels)])
-        blocks = zero_extended(planes, LANES).reshape(len(planes), -1, LANES)
-        return aligned_copy(blocks.transpose(1, 0, 2), np.float32)
-
-    def _pack_integers(self, weights: Weights, rows: Axis, form: Form) -> Array:
-        """Each output row of the tile gets the filter shifted down to the rows that it reads."""
-        centred = zero_extended(weights.centred(), LANES)
-        height, width, _ = centred.shape
-        groups = self._row_groups(rows)
-        shifted = np.zeros((self.rows, groups * self.taps, *centred.shape[1:]), np.int16)
-        for row in range(self.rows):
-            shifted[row, row * self.stride :][:height] = centred
-        blocks = shifted.reshape(self.rows, groups, self.taps, width, -1, LANES)
-        return aligned_copy(form.lanes(blocks.transpose(4, 1, 0, 3, 5, 2)))
-
     def _operands(self, problem: Problem) -> tuple[dict[str, Any], Any]:
         weights, pack_once = problem.weights, problem.operator._pack_once
         if self.taps == 1:
-            packed = pack_once("floats", lambda: self._pack_floats(weights))
+            packed = pack_once(
+                "floats", lambda: pack_depthwise_floats(weights.values, weights.bias)
+            )
             fields = {"stage": NO_STAGE, "flip": 0, "zero_point": 0}
             return fields | {"weights": address_of(packed)}, packed
         form, rows = Form.of(self.taps, problem.dtype), problem.geometry.rows
-        packed = pack_once((self.taps, self.rows), lambda: self._pack_integers(weights, rows, form))
+        tile = self.taps, self.rows, self.stride, self._row_groups(rows)
+        packed = pack_once(
+            (self.taps, self.rows),
+            lambda: pack_depthwise_integers(weights.values, weights.quant.zero_point, *tile),
+        )
         stage = pack_once((form, problem.dtype), lambda: weights.stage(problem.dtype, form))
         zero_point = weights.input_quant.zero_point & 0xFF
         fields = {"stage": stage.struct, "flip": form.flip, "zero_point": zero_point}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from armcore.ops.matmul.requantize import (
     pack_stage,
     scale_ratios,
 )
-from armcore.runtime.cpu import LANES, TARGET
+from armcore.runtime.cpu import TARGET
 from armcore.runtime.tensor import Array, as_array
 
 TYPE_NAMES = {
@@ -40,13 +41,6 @@ class Form(NamedTuple):
         shift = 128 * (int(input_dtype == np.int8) - int(wants_signed))
         return cls(taps, abs(shift), shift, wants_signed)
 
-    def lanes(self, weights: Array) -> Array:
-        """(..., LANES, taps) integers as (..., LANES) lanes."""
-        if self.taps == 2 and not TARGET.pairs_are_interleaved:
-            weights = weights.swapaxes(-1, -2)
-        narrow = np.ascontiguousarray(weights, np.int8 if self.taps == 4 else np.int16)
-        return narrow.reshape(*weights.shape[:-2], 4 * LANES // narrow.itemsize).view(np.int32)
-
 
 def zero_extended(array: Array, *multiples: int) -> Array:
     """Extends the last axes with zeros, each to a multiple."""
@@ -63,8 +57,16 @@ def _asks_for_sums(output_quant: Any) -> bool:
     return isinstance(output_quant, str) and output_quant == ACCUMULATORS
 
 
+def _callers_level() -> int:
+    """The `stacklevel` of the nearest frame outside armcore, however deep the way here was."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("armcore."):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
 class Weights:
-    """`values` has the output channel last."""
+    """`values` has the output channel last. No method reads it after construction."""
 
     def __init__(
         self,
@@ -82,6 +84,7 @@ class Weights:
         check_choice("rounding", rounding, ROUNDINGS)
         self.values, self.bounds, self.rounding = values, bounds, rounding
         self.is_quantized = values.dtype.kind != "f"
+        self.shape, self.dtype, self.size = values.shape, values.dtype, values.size
         self.channels = values.shape[-1]
         self.bias = self._checked_bias(bias)
         self.keeps_sums = self.is_quantized and _asks_for_sums(quants[2])
@@ -92,11 +95,11 @@ class Weights:
             raise TypeError(f"weights have dtype {values.dtype}; quantisation needs uint8 or int8")
 
     def _checked_bias(self, bias: Any) -> Array:
-        dtype = np.dtype(np.int32) if self.is_quantized else self.values.dtype
+        dtype = np.dtype(np.int32) if self.is_quantized else self.dtype
         array = np.zeros(self.channels, dtype) if bias is None else as_array(bias, "bias")
         if array.dtype != dtype:
             raise TypeError(
-                f"bias has dtype {array.dtype}; expected {dtype} with {self.values.dtype} weights"
+                f"bias has dtype {array.dtype}; expected {dtype} with {self.dtype} weights"
             )
         if array.shape != (self.channels,):
             raise ValueError(
@@ -109,27 +112,27 @@ class Weights:
         # The input's type, and so the range of two of the zero points, comes with the call.
         self.input_quant = checked_quant("input_quant", x, None)
         self.quant = checked_quant(
-            "weight_quant", w, self.values.dtype, channels=self.channels, may_be_zero=True
+            "weight_quant", w, self.dtype, channels=self.channels, may_be_zero=True
         )
-        if np.size(w.scale) > 1 and self.values.dtype != np.int8:
-            raise TypeError(f"per-channel weights have dtype {self.values.dtype}; expected int8")
+        if np.size(w.scale) > 1 and self.dtype != np.int8:
+            raise TypeError(f"per-channel weights have dtype {self.dtype}; expected int8")
         if np.size(w.scale) > 1 and w.zero_point:
             raise ValueError(f"per-channel weight_quant has zero point {w.zero_point}; expected 0")
         if not self.keeps_sums:
             self.output_quant = checked_quant("output_quant", output, None)
             self._ratios = scale_ratios(x, w, output, self.rounding)
-        centred = self.centred().reshape(-1, self.channels)
+        centred = self.values.reshape(-1, self.channels).astype(np.int16) - self.quant.zero_point
         self._sums = centred.sum(axis=0, dtype=np.int64)
         self._magnitudes = np.abs(centred).sum(axis=0, dtype=np.int64)
         # Symmetric int8 weights also take uint8, which reaches further from these zero points.
         as_unsigned = not w.zero_point and (0 <= x.zero_point < 64 or x.zero_point > 127)
-        largest = self._largest_sums(np.dtype(np.uint8) if as_unsigned else self.values.dtype)
+        largest = self._largest_sums(np.dtype(np.uint8) if as_unsigned else self.dtype)
         if largest.max() >= 2**31:
             warnings.warn(
                 f"the 32-bit accumulator of output channel {largest.argmax()} can overflow "
                 f"(its bias is {self.bias[largest.argmax()]}); it will wrap",
                 RuntimeWarning,
-                stacklevel=5,
+                stacklevel=_callers_level(),
             )
 
     def _largest_sums(self, input_dtype: np.dtype[Any]) -> Array:
@@ -138,19 +141,14 @@ class Weights:
         largest: Array = np.abs(self.bias.astype(np.int64)) + reach * self._magnitudes
         return largest
 
-    def centred(self) -> Array:
-        """Quantised values less their zero point."""
-        return self.values.astype(np.int16) - np.int16(self.quant.zero_point)
-
     def output_dtype(self, input_dtype: np.dtype[Any]) -> np.dtype[Any]:
         """Refuses an input type that these weights do not go with."""
-        symmetric = self.values.dtype == np.int8 and not self.quant.zero_point
-        if input_dtype != self.values.dtype and not (symmetric and input_dtype == np.uint8):
-            expected = "int8 or uint8" if symmetric else self.values.dtype
-            reason = " whose zero point is not 0" * (self.values.dtype == np.int8 and not symmetric)
+        symmetric = self.dtype == np.int8 and not self.quant.zero_point
+        if input_dtype != self.dtype and not (symmetric and input_dtype == np.uint8):
+            expected = "int8 or uint8" if symmetric else self.dtype
+            reason = " whose zero point is not 0" * (self.dtype == np.int8 and not symmetric)
             raise TypeError(
-                f"x has dtype {input_dtype}; expected {expected} "
-                f"with {self.values.dtype} weights{reason}"
+                f"x has dtype {input_dtype}; expected {expected} with {self.dtype} weights{reason}"
             )
         if self.is_quantized:
             check_zero_point("input_quant", self.input_quant, input_dtype)

@@ -8,13 +8,14 @@ import numpy as np
 
 from armcore.ops.conv.base import Problem
 from armcore.ops.conv.geometry import Geometry, Pair
+from armcore.ops.conv.packing import pack_bias, pack_winograd
 from armcore.ops.conv.weights import zero_extended
 from armcore.ops.conv.winograd_matrices import Matrix, matrices
 from armcore.ops.matmul.gemm_kernels import GemmTile, gemm_table
 from armcore.runtime.cpu import LANES, SHARED_CACHE_BYTES, kernels, l2_size
 from armcore.runtime.kernel import Kernel, ceil_div, round_up
 from armcore.runtime.sharing import Extent, rereading_cycles, shared_out
-from armcore.runtime.tensor import Array, address_of, aligned_copy, aligned_empty
+from armcore.runtime.tensor import address_of
 
 # Deeper than this, F(6x6, 3x3) comes too near the accuracy promised of a default kernel.
 _DEEPEST_DEFAULT_6X6 = 128
@@ -102,25 +103,6 @@ class WinogradForm(NamedTuple):
         overlapped = max(products, streaming) + 0.3 * min(products, streaming)
         return (overlapped + transforms) * (2 if too_deep else 1)
 
-    def transform_weights(self, values: Array) -> Array:
-        """(KH, KW, Cin, Cout) to (points, Cin, Cout), in float64."""
-        down, across = (
-            np.array(matrices(*axis).g, np.float64)
-            for axis in zip(self.tile, self.kernel, strict=True)
-        )
-        taps = values.reshape(-1, values[0, 0].size).astype(np.float64)
-        # Not a matrix product, whose BLAS would start threads of its own and vary in its bits.
-        transformed: Array = np.einsum("pt,tc->pc", np.kron(down, across), taps)
-        return transformed.reshape(self.points, *values.shape[2:])
-
-    def _pack(self, values: Array, width: int) -> Array:
-        channels, outputs = values.shape[2], round_up(values.shape[3], LANES)
-        packed = aligned_empty(outputs * self.points * channels, np.float32)
-        for first in range(0, outputs, width):
-            panel = self.transform_weights(zero_extended(values[..., first : first + width], LANES))
-            packed[first * self.points * channels :][: panel.size] = panel.ravel()
-        return packed
-
     def args(self, geometry: Geometry, itemsize: int, **fields: Any) -> dict[str, Any]:
         """The kernels' struct; a stage leaves the fields that it does not read at 0."""
         transforms, along_axis = kernels("winograd").transforms, max(self.tile)
@@ -155,8 +137,8 @@ class WinogradForm(NamedTuple):
         )
         gemm, tiles = self._gemm_tile(geometry), self.tiles(geometry)
         block, width = self._block_tiles(geometry, gemm), gemm.vectors * LANES
-        packed = pack_once((self, width), lambda: self._pack(weights.values, width))
-        bias = pack_once("bias", lambda: aligned_copy(zero_extended(weights.bias, LANES), "f4"))
+        packed = pack_once((self, width), lambda: pack_winograd(weights.values, self.tile, width))
+        bias = pack_once("bias", lambda: pack_bias(weights.bias))
         args = self.args(
             geometry,
             problem.dtype.itemsize,

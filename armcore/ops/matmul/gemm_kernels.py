@@ -9,7 +9,8 @@ import numpy as np
 
 from armcore.ops.conv.base import Problem
 from armcore.ops.conv.geometry import Axis, Geometry
-from armcore.ops.conv.weights import Form, zero_extended
+from armcore.ops.conv.packing import pack_bias, pack_gemm
+from armcore.ops.conv.weights import Form
 from armcore.ops.matmul.requantize import NO_STAGE
 from armcore.runtime.cpu import LANES, TARGET, VECTOR_BYTES, kernels, l2_size
 from armcore.runtime.kernel import Kernel, ceil_div, round_up
@@ -20,24 +21,13 @@ from armcore.runtime.sharing import (
     rereading_cycles,
     shared_out,
 )
-from armcore.runtime.tensor import Array, address_of, aligned_copy, aligned_empty
+from armcore.runtime.tensor import Array, address_of
 
 L1_BUDGET = 16 << 10
 # Below this many channels, a pointer per tap costs more than copying the border's filter rows.
 MERGED_TAPS_CHANNELS = 32
 _COPY, _FROM_HALF, _FLIP, _FLIP_AND_WIDEN = range(4)
 _WEIGHTS, _INPUTS, _OUTPUTS = range(3)
-
-
-def pack_panels(lanes: Array, vectors: int) -> Array:
-    """(groups, depth, all vectors, LANES) as panels of up to `vectors`, each in depth order."""
-    groups, depth, total, _ = lanes.shape
-    packed = aligned_empty((groups, total * depth * LANES), lanes.dtype)
-    for first in range(0, total, vectors):
-        panel = lanes[:, :, first : first + vectors]
-        start = first * depth * LANES
-        packed[:, start : start + panel[0].size].reshape(panel.shape)[...] = panel
-    return packed
 
 
 def _flattened(geometry: Geometry) -> Geometry:
@@ -130,28 +120,18 @@ class GemmTile(NamedTuple):
             problem.geometry.pixels, values.size // columns, columns // groups
         )
 
-    def _pack(self, matrix: Array, groups: int, form: Form | None) -> Array:
-        """`matrix` is (depth, all output channels)."""
-        by_group = matrix.reshape(len(matrix), groups, -1).transpose(1, 0, 2)
-        padded = zero_extended(by_group, self.taps, LANES)
-        units = padded.reshape(groups, -1, self.taps, padded.shape[-1] // LANES, LANES)
-        if form is None:
-            return pack_panels(units[:, :, 0].astype(np.float32, copy=False), self.vectors)
-        return pack_panels(form.lanes(units.transpose(0, 1, 3, 4, 2)), self.vectors)
-
     def _operands(self, problem: Problem) -> dict[str, Any]:
         weights, groups = problem.weights, problem.operator._groups
         pack_once, key = problem.operator._pack_once, ("gemm", self.taps, self.vectors)
-        matrix = weights.values.reshape(-1, weights.channels)
+        values = weights.values
         if self.taps == 1:
-            bias = zero_extended(weights.bias.reshape(groups, -1), LANES)
-            bias = pack_once("bias", lambda: aligned_copy(bias, np.float32))
-            packed = pack_once(key, lambda: self._pack(matrix, groups, None))
+            bias = pack_once("bias", lambda: pack_bias(weights.bias, groups))
+            packed = pack_once(key, lambda: pack_gemm(values, groups, self.vectors))
             return {"weights": packed, "keep": bias, "bias": address_of(bias)}
         form, zero_point = Form.of(self.taps, problem.dtype), weights.quant.zero_point
         # A quad has no room for centred weights, so row sums make up the difference.
-        centre = zero_point if self.taps == 2 else 128 * (matrix.dtype == np.uint8)
-        packed = pack_once(key, lambda: self._pack(matrix - np.int16(centre), groups, form))
+        centre = zero_point if self.taps == 2 else 128 * (values.dtype == np.uint8)
+        packed = pack_once(key, lambda: pack_gemm(values, groups, self.vectors, self.taps, centre))
         stage = pack_once((form, problem.dtype), lambda: weights.stage(problem.dtype, form, groups))
         return {
             "weights": packed,
