@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armcore._native.scheduler import aligned_empty, launch_if_alike
 from armcore.ops.codes import check_array
+from armcore.ops.op import Fact, KernelOp, Openness
 from armcore.runtime.kernel import Hints, Kernel, Mws, Plan, empty_kernel
 from armcore.runtime.recording import Call, recording
 from armcore.runtime.tensor import Array, Shape, TensorInfo, as_array, as_shape, view_array
@@ -128,8 +129,10 @@ def written_to(
 
 
 class Operator:
-    """Subclasses give `_infer` and `_configure`, and `_accepts` where the default is wrong."""
+    """An Op that is called on arrays. Subclasses set `_op`, and give `_facts` if it takes
+    weights or quantisation."""
 
+    _op: KernelOp
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _configurations: dict[Any, _Configuration]
     # The kernel, output and input of the last call that needed no copy.
@@ -158,17 +161,22 @@ class Operator:
         operator: Operator = cls(*args, **keywords)
         return operator
 
-    def _infer(self, *inputs: Any) -> TensorInfo:
-        """Validates the inputs' TensorInfo, and gives the dense output's."""
-        raise NotImplementedError
+    def _facts(self, *inputs: TensorInfo) -> Sequence[Fact]:
+        """The Op's inputs, for a call on these."""
+        return [Fact(info.shape, info.dtype) for info in inputs]
 
-    def _configure(self, output: TensorInfo, *inputs: Any) -> Kernel:
+    def _infer(self, *inputs: TensorInfo) -> TensorInfo:
+        """Validates the inputs, and gives the dense output."""
+        (output,) = self._op.infer(*self._facts(*inputs))
+        return TensorInfo.dense(output.shape, output.dtype)
+
+    def _configure(self, output: TensorInfo, *inputs: TensorInfo) -> Kernel:
         """The kernel for a non-empty output, given strides that `_accepts`."""
-        raise NotImplementedError
+        facts = self._facts(*inputs)
+        return self._op.prepare(self._op.infer(*facts)[0], facts, Openness.NONE)(output, *inputs)
 
     def _accepts(self, info: TensorInfo) -> bool:
-        """Whether the kernel can use an input or output with these strides in place."""
-        return info.has_dense_rows
+        return self._op.accepts(info) if hasattr(self, "_op") else info.has_dense_rows
 
     def __call__(
         self,
