@@ -1,4 +1,4 @@
-"""Builds the scheduler once, and each kernel family once for every instruction set.
+"""Builds the scheduler and planners once, and each kernel family once for every instruction set.
 
 ARMCORE_TARGETS (comma-separated) builds only some targets, ARMCORE_FAMILIES only some kernel
 families, ARMCORE_OPENMP=0 builds without threads, and ARMCORE_SANITIZE=1 builds with
@@ -149,6 +149,9 @@ class BuildExtensions(build_ext):
                 openmp = self.openmp_flags()
                 extension.extra_compile_args += openmp
                 extension.extra_link_args += openmp
+            elif extension.name == "armcore._native.planning":
+                # It mostly handles Python objects.
+                extension.extra_compile_args += ["-O1", "-Wno-unused-function"]
             elif is_clang:
                 extension.extra_compile_args += CLANG_KERNEL_FLAGS
             else:
@@ -169,7 +172,9 @@ def extensions() -> list[Extension]:
     scheduler = translate("armcore._native.scheduler", "pyx/scheduler/scheduler.pyx")
     scheduler.include_dirs = [*INCLUDES, numpy.get_include()]
     families = chosen("ARMCORE_FAMILIES", list(FAMILIES))
-    return [scheduler] + [module for family in families for module in kernel_extensions(family)]
+    planning = translate("armcore._native.planning", "pyx/planning/planning.pyx", binding=False)
+    kernels = [module for family in families for module in kernel_extensions(family)]
+    return [scheduler, planning, *kernels]
 
 
 setup(ext_modules=extensions(), cmdclass={"build_ext": BuildExtensions})

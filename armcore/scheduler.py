@@ -58,7 +58,7 @@ def run(
             if not errors:
                 start = address - address_of(space) if working_size else 0
                 info = ThreadInfo(thread_id, num_threads, space[start : start + working_size])
-                while len(triples) > len(kernel.window) and triples[-1] == (0, 1, 1):
+                while len(triples) > len(kernel.triples) and triples[-1] == (0, 1, 1):
                     triples.pop()
                 function(Window(triples), info)
         except BaseException as error:

@@ -1,16 +1,25 @@
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 _Triple = tuple[int, int, int]
+_Task = TypeVar("_Task", bound=Task)
 
 has_openmp: bool
 
 class Task:
     working_size: int
     is_serial: bool
+    name: str
+    routine: tuple[int, bytes]
+    keep: Any
+    flops: int
+    scratch_size: int
+    mws: int | Callable[[int], int]
+    triples: list[_Triple]
+    policy: tuple[int, bool, int, bool]
     def __init__(
         self,
         routine: tuple[int, bytes],
@@ -21,7 +30,12 @@ class Task:
         mws: int | Callable[[int], int],
         parallelisable: bool,
         working_size: int,
+        network_mws: int,
+        name: str,
+        keep: Any,
+        flops: int,
     ) -> None: ...
+    def for_network(self: _Task) -> _Task: ...
     def workloads(self, threads: int) -> list[list[_Triple]]: ...
     def launch(
         self,
@@ -42,6 +56,8 @@ def launch_if_alike(
     task: Task, output: Any, input: Any, x: Any, out: Any, get_num_threads: Callable[[], int]
 ) -> NDArray[Any] | None: ...
 def split_dimension(triple: _Triple, index: int, parts: int) -> _Triple: ...
+def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]: ...
+def is_dense(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> bool: ...
 def aligned_empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]: ...
 def address_of(array: NDArray[Any]) -> int: ...
 def runnable_targets() -> list[str]: ...

@@ -77,7 +77,12 @@ def covering(*extents_and_steps: tuple[int, int]) -> list[Triple]:
 
 
 class Kernel(Task):
-    """Holds no tensor pointers. `keep` owns whatever memory the routine's arguments point to."""
+    """Holds no tensor pointers. `keep` owns whatever memory the routine's arguments point to.
+
+    The compiled planners fill in the Task directly, so a Kernel has no attributes of its own.
+    """
+
+    __slots__ = ()
 
     def __init__(
         self,
@@ -95,22 +100,38 @@ class Kernel(Task):
     ) -> None:
         if hints is not None and not isinstance(hints, Hints):
             raise TypeError(f"hints must be a Hints, got {type(hints).__name__}")
-        self.name, self.routine, self.keep, self.flops = name, routine, keep, flops
-        self.window = window if isinstance(window, Window) else Window(window)
-        self.hints = hints = hints or Hints(split_dimension)
-        self._network_mws = mws.in_network if isinstance(mws, TunedMws) else None
-        mws = mws.alone if isinstance(mws, TunedMws) else mws
-        self.mws, self.parallelisable, self.scratch_size = mws, parallelisable, working_size
+        hints = hints or Hints(split_dimension)
+        mws, network_mws = mws if isinstance(mws, TunedMws) else (mws, 0)
         super().__init__(
             routine,
-            tuple(self.window),
+            tuple(window if isinstance(window, Window) else Window(window)),
             -1 if hints.split_dimension == "all" else hints.split_dimension,
             hints.strategy == "dynamic",
             hints.threshold,
             _checked_mws(mws),
             parallelisable,
             working_size,
+            network_mws,
+            name,
+            keep,
+            flops,
         )
+        self.mws = mws
+
+    @property
+    def window(self) -> Window:
+        return Window(self.triples)
+
+    @property
+    def hints(self) -> Hints:
+        dimension, is_dynamic, threshold, _ = self.policy
+        return Hints(
+            "all" if dimension < 0 else dimension, "dynamic" if is_dynamic else "static", threshold
+        )
+
+    @property
+    def parallelisable(self) -> bool:
+        return self.policy[3]
 
     def rescheduled(self, hints: Hints | None, mws: Mws | None) -> Kernel:
         if hints is None and mws is None:
@@ -128,9 +149,6 @@ class Kernel(Task):
             keep=self.keep,
             flops=self.flops,
         )
-
-    def for_network(self) -> Kernel:
-        return self.rescheduled(None, self._network_mws)
 
     def _mws_along(self, hints: Hints | None) -> Mws:
         """The same share of the work, counted in iterations of another dimension."""

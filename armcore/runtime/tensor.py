@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from armcore._native.scheduler import address_of
+from armcore._native.scheduler import address_of, dense_strides, is_dense
 from armcore._native.scheduler import aligned_empty as _aligned_empty
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
@@ -26,11 +26,7 @@ class TensorInfo(NamedTuple):
     @classmethod
     def dense(cls, shape: Iterable[int], dtype: Any) -> TensorInfo:
         shape, dtype = tuple(shape), np.dtype(dtype)
-        strides, stride = [], dtype.itemsize
-        for size in reversed(shape):
-            strides.append(stride)
-            stride *= max(size, 1)
-        return cls(shape, tuple(reversed(strides)), dtype)
+        return tuple.__new__(cls, (shape, dense_strides(shape, dtype.itemsize), dtype))
 
     @classmethod
     def of(cls, array: Array) -> TensorInfo:
@@ -51,10 +47,7 @@ class TensorInfo(NamedTuple):
 
     @property
     def is_dense(self) -> bool:
-        dense = self.dense(self.shape, self.dtype).strides
-        return all(
-            n <= 1 or a == b for n, a, b in zip(self.shape, self.strides, dense, strict=True)
-        )
+        return is_dense(self.shape, self.strides, self.dtype.itemsize)
 
     def transposed(self, axes: Shape) -> TensorInfo:
         return TensorInfo(

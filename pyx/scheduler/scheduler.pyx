@@ -34,6 +34,7 @@ cdef extern from "platform.h" nogil:
     bint runs_neon()
     bint runs_neon_dot()
 
+include "strides.pxi"
 include "split.pxi"
 include "memory.pxi"
 include "callers.pxi"

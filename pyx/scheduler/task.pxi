@@ -21,10 +21,15 @@ cdef class Task:
     cdef readonly object working_size
     cdef Py_ssize_t slice_size  # The same, or -1 if no machine has that much.
     cdef readonly bint is_serial
+    cdef readonly object name, routine, keep, flops, scratch_size
+    cdef public object mws
+    cdef Py_ssize_t network_mws  # 0 if it is `mws`.
 
     def __init__(self, routine, triples, int dimension, bint dynamic, Py_ssize_t threshold, mws,
-                 bint parallelisable, working_size):
+                 bint parallelisable, working_size, Py_ssize_t network_mws, name, keep, flops):
         cdef int d
+        self.name, self.routine, self.keep, self.flops = name, routine, keep, flops
+        self.mws, self.network_mws, self.scratch_size = mws, network_mws, working_size
         self.run = <Run><size_t>routine[0]
         self.args = routine[1]
         self.rank = len(triples)
@@ -42,6 +47,29 @@ cdef class Task:
         self.working_size = (lines + 1) * CACHE_LINE if lines else 0
         self.slice_size = self.working_size if self.working_size < 2 ** 52 else -1
         self.is_serial = plan_split(&self.schedule, 2).count <= 1
+
+    @property
+    def triples(self):
+        return triples_of(&self.schedule.window, self.rank)
+
+    @property
+    def policy(self):
+        """The dimension, whether it is dynamic, the threshold, and whether it is parallelisable."""
+        return (self.schedule.dimension, self.schedule.dynamic, self.schedule.threshold,
+                self.schedule.parallelisable)
+
+    def for_network(self):
+        """Its twin for threads that are awake already, and so take smaller shares."""
+        if self.network_mws == 0 or self.network_mws == self.schedule.mws:
+            return self
+        cdef Task twin = Task.__new__(type(self))
+        twin.run, twin.args, twin.schedule = self.run, self.args, self.schedule
+        twin.name, twin.routine, twin.keep = self.name, self.routine, self.keep
+        twin.rank, twin.flops, twin.scratch_size = self.rank, self.flops, self.scratch_size
+        twin.working_size, twin.slice_size = self.working_size, self.slice_size
+        twin.mws = twin.schedule.mws = self.network_mws
+        twin.is_serial = plan_split(&twin.schedule, 2).count <= 1
+        return twin
 
     cdef Split split(self, Py_ssize_t threads) except *:
         cdef Split split = plan_split(&self.schedule, threads)

@@ -1,0 +1,124 @@
+# The policy for threads: when a kernel's work is worth sharing, and along which dimension.
+#
+# It depends on the machine's cores but not on the thread count, so a configured kernel serves any.
+# The constants come from scripts/sweep-schedule, on a 2-core Zen 4 and a 16-thread Xeon.
+
+# Reading what another core has just written.
+cdef double HANDOVER_CYCLES_PER_BYTE = 0.15
+cdef double LEAST_SHARE_CYCLES = 800
+cdef double WAKING_CYCLES = 14_000, WAKING_CYCLES_PER_THREAD = 5000
+
+# A window's dimension. A share along it costs whole granules, plus `overhead` cycles.
+ctypedef struct Extent:
+    Py_ssize_t size, step, granule
+    double overhead
+
+# For a call on its own, which must wake the threads, and in a network, where they wait.
+ctypedef struct Mws:
+    Py_ssize_t alone, in_network
+
+ctypedef struct Sharing:
+    Window window
+    int rank, dimension
+    Mws mws
+
+cdef object blank_task = Task.__new__, fill_task = Task.__init__
+
+
+cpdef Py_ssize_t planning_threads() except -1:
+    return min(max(2, <Py_ssize_t>threads.usable_cores()), 32)
+
+
+cdef double rereading_cycles(double size, double cycles, Py_ssize_t team) noexcept:
+    """What a thread loses by reading so many bytes of weights for its share of `cycles`.
+    Prefetching hides most of it, as long as the share lasts longer than the stream."""
+    return 0.03 * size + max(0.0, 0.25 * size - cycles / team)
+
+
+cdef bint is_worth_waking(double cycles, Py_ssize_t team) noexcept:
+    return cycles > WAKING_CYCLES + WAKING_CYCLES_PER_THREAD * team
+
+
+cdef Mws mws_for(double cycles, Py_ssize_t iterations, Py_ssize_t team) noexcept:
+    """The mws for work of so many cycles in all.
+
+    Waking the team costs the same however few of its threads get work. So small work stays
+    whole, and once the team is awake, even a small share is worth giving.
+    """
+    cdef double least = ceil(LEAST_SHARE_CYCLES * iterations / max(cycles, 1.0))
+    cdef Py_ssize_t share = <Py_ssize_t>min(max(1.0, least), 2.0 ** 62)
+    return Mws(share if is_worth_waking(cycles, team) else max(1, iterations), share)
+
+
+cdef inline Dimension covering(Py_ssize_t size, Py_ssize_t step) noexcept:
+    return Dimension(0, round_up(size, step), step)
+
+
+cdef Sharing unshared(int rank) noexcept:
+    cdef Sharing sharing
+    cdef int d
+    for d in range(MAX_DIMENSIONS):
+        sharing.window.dims[d] = Dimension(0, 1, 1)
+    sharing.rank, sharing.dimension, sharing.mws = rank, rank - 1, Mws(1, 1)
+    return sharing
+
+
+cdef double longest_block(double cycles, const Extent* extents, Py_ssize_t step,
+                          Py_ssize_t team) noexcept:
+    """ACL shapes its blocks by the iteration counts, so each step of dimension 1 gives others."""
+    cdef Dimension inner = covering(extents[0].size, extents[0].step)
+    cdef Dimension outer = covering(extents[1].size, step)
+    cdef Split split = split_2d(num_iterations(&inner), num_iterations(&outer), team)
+    keep_part(&inner, 0, split.inner_parts)
+    keep_part(&outer, 0, split.count // split.inner_parts)
+    cdef double across = min(1.0, <double>inner.end / extents[0].size)
+    cdef double down = min(1.0, <double>outer.end / extents[1].size)
+    return cycles * across * down + extents[0].overhead * down + extents[1].overhead * across
+
+
+cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize_t team,
+                        bint allow_blocks) noexcept:
+    """The window, and the split of it whose longest share is shortest."""
+    cdef Sharing best = unshared(rank)
+    cdef double longest, shortest = INFINITY
+    cdef Py_ssize_t parts, step
+    cdef int d
+    for d in range(rank - 1, -1, -1):
+        best.window.dims[d] = covering(extents[d].size, extents[d].step)
+        parts = ceil_div(extents[d].size, extents[d].step * extents[d].granule)
+        if parts > 1:
+            longest = cycles * ceil_div(parts, team) / parts + extents[d].overhead
+            if longest < shortest:
+                best.dimension, shortest = d, longest
+    best.mws = mws_for(cycles, num_iterations(&best.window.dims[best.dimension]), team)
+    # A two-dimensional split ignores mws, so it is only for work that any team can share.
+    if allow_blocks and team >= 4 and is_worth_waking(cycles / 2, team):
+        for step in (2, 4, 8, 16):
+            # The margin keeps neighbouring layers on the same split, unless blocks clearly win.
+            longest = 1.15 * longest_block(cycles, extents, step, team)
+            if longest < shortest:
+                best.window.dims[1] = covering(extents[1].size, step)
+                best.dimension, best.mws, shortest = ALL_DIMENSIONS, Mws(1, 1), longest
+    return best
+
+
+cdef new_kernel(name, routine, const Sharing* sharing, working_size, keep, flops):
+    """Skips the checks that Kernel makes of a user's window and hints."""
+    kernel = blank_task(Kernel)
+    fill_task(kernel, routine, triples_of(&sharing.window, sharing.rank), sharing.dimension, False,
+              0, sharing.mws.alone, True, working_size, sharing.mws.in_network, name, keep, flops)
+    return kernel
+
+
+def shared_kernel(name, routine, double cycles, extents, *, working_size=0, keep=None, flops=0):
+    """A kernel of so many cycles, split as the policy says, over a window of these extents."""
+    cdef Extent[MAX_DIMENSIONS] given
+    cdef int d
+    if not 0 < len(extents) <= MAX_DIMENSIONS:
+        raise ValueError(f"a window has 1 to {MAX_DIMENSIONS} dimensions, got {len(extents)}")
+    for d, (size, step, granule, overhead) in enumerate(extents):
+        if step < 1 or granule < 1:
+            raise ValueError(f"extent {d} has step {step} and granule {granule}; the least is 1")
+        given[d] = Extent(size, step, granule, overhead)
+    cdef Sharing sharing = shared_out(cycles, given, len(extents), planning_threads(), False)
+    return new_kernel(name, routine, &sharing, working_size, keep, flops)
