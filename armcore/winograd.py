@@ -144,17 +144,7 @@ class Winograd:
             geometry = Geometry(1, Axis(1, 1, 1, 1, 1, 0), line, depth, width)
             zeros = np.zeros((points, width), np.float32)
             strides = inputs.strides[0], products.strides[0]
-            product = Product(
-                geometry,
-                points,
-                *strides,
-                4,
-                4,
-                panels,
-                zeros,
-                address_of(zeros),
-                (-np.inf, np.inf),
-            )
+            product = Product(geometry, points, *strides, 4, 4, panels, zeros, address_of(zeros))
             launch(
                 "winograd multiply",
                 tile.kernel(product, f"{ISA}_f32_{tile.name}"),

@@ -17,6 +17,7 @@ from armcore.ops.conv.geometry import (
     resolve_axis,
 )
 from armcore.ops.conv.weights import TYPE_NAMES, Weights
+from armcore.ops.epilogue import NO_EPILOGUE, Epilogue
 from armcore.ops.operator import Operator
 from armcore.runtime.cpu import ISA
 from armcore.runtime.kernel import Kernel
@@ -38,7 +39,8 @@ class Problem(NamedTuple):
     operator: Convolution
     geometry: Geometry
     dtype: np.dtype[Any]
-    has_residual: bool = False
+    epilogue: Epilogue = NO_EPILOGUE
+    slopes: Array | None = None
 
     @property
     def weights(self) -> Weights:
@@ -174,7 +176,8 @@ class Convolution(Operator):
         problem = self._problem(x)
         compatible = self._compatible(problem)
         name = self._choose(problem, compatible)
-        placed = Problem(self, problem.geometry.with_strides(x, output), x.dtype, bool(residual))
+        epilogue = Epilogue(*self._weights.bounds, residual=bool(residual))
+        placed = Problem(self, problem.geometry.with_strides(x, output), x.dtype, epilogue)
         return compatible[name].build(placed, name)
 
     def kernels(self, shape: Shape, dtype: Any = None) -> list[KernelInfo]:

@@ -164,13 +164,16 @@ class DepthwiseTile(NamedTuple):
         operands, packed = self._operands(problem)
         scratch, working_size = self._scratch(problem)
         pattern = _repeat_pattern(geometry.out_channels // geometry.channels, itemsize)
+        epilogue, kept = problem.epilogue.struct(problem.slopes)
         args = operands | scratch
         args |= {
             "geometry": geometry.struct(),
             "itemsize": itemsize,
             "fetches_ahead": _streams_from_memory(geometry, itemsize),
-            "low": problem.weights.bounds[0],
-            "high": problem.weights.bounds[1],
+            "epilogue": epilogue,
+            "filter": kernels("depthwise").tiles[self],
+            "tile_rows": self.rows,
+            "tile_columns": self.columns,
             "repeat_pattern": address_of(pattern),
         }
         # Rows keep a thread on the data that it had in the layer before; along any other
@@ -190,12 +193,12 @@ class DepthwiseTile(NamedTuple):
         )
         return Kernel(
             name,
-            kernels("depthwise").configure(tuple(self), args),
+            kernels("depthwise").configure(args),
             window,
             hints=hints,
             mws=mws,
             working_size=working_size,
-            keep=(packed, pattern),
+            keep=(packed, pattern, kept),
             flops=problem.flops,
         )
 

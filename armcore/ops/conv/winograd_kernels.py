@@ -11,6 +11,7 @@ from armcore.ops.conv.geometry import Geometry, Pair
 from armcore.ops.conv.packing import pack_bias, pack_winograd
 from armcore.ops.conv.weights import zero_extended
 from armcore.ops.conv.winograd_matrices import Matrix, matrices
+from armcore.ops.epilogue import NO_EPILOGUE
 from armcore.ops.matmul.gemm_kernels import GemmTile, gemm_table
 from armcore.runtime.cpu import LANES, SHARED_CACHE_BYTES, kernels, l2_size
 from armcore.runtime.kernel import Kernel, ceil_div, round_up
@@ -121,9 +122,7 @@ class WinogradForm(NamedTuple):
             "tile_rows": self.tile[0],
             "tile_columns": self.tile[1],
             "itemsize": itemsize,
-            "has_residual": False,
-            "low": -np.inf,
-            "high": np.inf,
+            "epilogue": NO_EPILOGUE.struct()[0],
             "bt": _flat(bt, 8),
             "at": _flat(at, 6),
             **fields,
@@ -139,6 +138,7 @@ class WinogradForm(NamedTuple):
         block, width = self._block_tiles(geometry, gemm), gemm.vectors * LANES
         packed = pack_once((self, width), lambda: pack_winograd(weights.values, self.tile, width))
         bias = pack_once("bias", lambda: pack_bias(weights.bias))
+        epilogue, kept = problem.epilogue.struct(problem.slopes)
         args = self.args(
             geometry,
             problem.dtype.itemsize,
@@ -148,9 +148,7 @@ class WinogradForm(NamedTuple):
             block_tiles=block,
             gemm_rows=gemm.rows,
             vectors=gemm.vectors,
-            has_residual=problem.has_residual,
-            low=weights.bounds[0],
-            high=weights.bounds[1],
+            epilogue=epilogue,
         )
         offset = args["zeros_size"] + round_up(16 * block, 64)
         for field, row in (
@@ -181,7 +179,7 @@ class WinogradForm(NamedTuple):
             hints=hints,
             mws=mws,
             working_size=offset,
-            keep=(packed, bias),
+            keep=(packed, bias, kept),
             flops=problem.flops,
         )
 

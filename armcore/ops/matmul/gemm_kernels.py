@@ -11,6 +11,7 @@ from armcore.ops.conv.base import Problem
 from armcore.ops.conv.geometry import Axis, Geometry
 from armcore.ops.conv.packing import pack_bias, pack_gemm
 from armcore.ops.conv.weights import Form
+from armcore.ops.epilogue import NO_EPILOGUE, Epilogue
 from armcore.ops.matmul.requantize import NO_STAGE
 from armcore.runtime.cpu import LANES, TARGET, VECTOR_BYTES, kernels, l2_size
 from armcore.runtime.kernel import Kernel, ceil_div, round_up
@@ -26,8 +27,6 @@ from armcore.runtime.tensor import Array, address_of
 L1_BUDGET = 16 << 10
 # Below this many channels, a pointer per tap costs more than copying the border's filter rows.
 MERGED_TAPS_CHANNELS = 32
-_COPY, _FROM_HALF, _FLIP, _FLIP_AND_WIDEN = range(4)
-_WEIGHTS, _INPUTS, _OUTPUTS = range(3)
 
 
 def _flattened(geometry: Geometry) -> Geometry:
@@ -64,22 +63,22 @@ class Product(NamedTuple):
     weights: Array
     keep: Any
     bias: int = 0
-    bounds: tuple[float, float] = (0.0, 0.0)
     stage: dict[str, int] = NO_STAGE
     flip: int = 0
     zero_point: int = 0
     row_sum_factor: int = 0
-    has_residual: bool = False
+    epilogue: Epilogue = NO_EPILOGUE
+    slopes: Array | None = None
 
 
-def _furthest(product: Product, geometry: Geometry, layout: dict[str, int]) -> int:
+def _furthest(product: Product, geometry: Geometry, layout: dict[str, Any]) -> str:
     """What to prefetch: the weights unless they are few, and then the wider of the two tensors."""
     pixel = geometry.out_channels * product.output_itemsize
     if product.weights.nbytes > 4 * L1_BUDGET:
-        return _WEIGHTS
+        return "weights"
     if pixel >= layout["tap_size"] and geometry.columns.output_stride == pixel:
-        return _OUTPUTS
-    return _INPUTS if layout["is_flat"] and layout["conversion"] == _COPY else _WEIGHTS
+        return "outputs"
+    return "inputs" if layout["is_flat"] and layout["conversion"] == "copy" else "weights"
 
 
 class GemmTile(NamedTuple):
@@ -152,13 +151,13 @@ class GemmTile(NamedTuple):
             channels * sizes[0],
             outputs * sizes[1],
             *sizes,
-            bounds=problem.weights.bounds,
-            has_residual=problem.has_residual,
+            epilogue=problem.epilogue,
+            slopes=problem.slopes,
             **self._operands(problem),
         )
         return self.kernel(product, name)
 
-    def _rows_layout(self, product: Product, geometry: Geometry) -> dict[str, int]:
+    def _rows_layout(self, product: Product, geometry: Geometry) -> dict[str, Any]:
         """How a pixel's row of activations is found: in place, in segments, or in a patch."""
         columns, tap_size = geometry.columns, geometry.channels * product.input_itemsize
         adjoin = columns.kernel == 1 or (columns.dilation, columns.input_stride) == (1, tap_size)
@@ -168,14 +167,14 @@ class GemmTile(NamedTuple):
             for axis in (geometry.rows, columns)
         )
         whole_units = pointwise and geometry.channels % self.taps == 0
-        conversion = {1: _FROM_HALF, 2: _FLIP_AND_WIDEN, 4: _FLIP}[self.taps]
+        conversion = {1: "from_half", 2: "flip_and_widen", 4: "flip"}[self.taps]
         if product.input_itemsize == 4 or (self.taps == 4 and whole_units and not product.flip):
-            conversion = _COPY
+            conversion = "copy"
         is_flat = pointwise and columns.stride * columns.input_stride == tap_size
         segments, patch_size = 1, 4 * depth + 2 * VECTOR_BYTES
         if is_flat:  # The last unit of a row may run into the next; its weights are zero there.
             patch_size = 4 * geometry.channels // self.taps
-        if conversion == _COPY:
+        if conversion == "copy":
             merged = adjoin and columns.kernel > 1 and geometry.channels < MERGED_TAPS_CHANNELS
             segments = geometry.rows.kernel if merged else geometry.taps
             patch_size *= merged
@@ -188,7 +187,7 @@ class GemmTile(NamedTuple):
             "is_flat": is_flat,
             "patch_size": patch_size if is_flat else round_up(patch_size, 16),
             "zeros_size": round_up(4 * depth // segments, 64)
-            * (conversion == _COPY and not pointwise),
+            * (conversion == "copy" and not pointwise),
         }
 
     def _block_rows(self, geometry: Geometry, depth: int) -> int:
@@ -207,6 +206,7 @@ class GemmTile(NamedTuple):
         tables = block_rows * (8 * layout["segments"] + 12)
         patches_offset = layout["zeros_size"] + round_up(tables, 64)
         inner_start, inner_end = _inner_columns(geometry.columns)
+        epilogue, kept = product.epilogue.struct(product.slopes)
         args = product._asdict() | layout
         args |= {
             "geometry": geometry.struct(),
@@ -215,12 +215,12 @@ class GemmTile(NamedTuple):
             "patches_offset": patches_offset,
             "inner_start": inner_start,
             "inner_end": inner_end,
-            "fetches": _furthest(product, geometry, layout),
+            "conversion": kernels("gemm").conversions[layout["conversion"]],
+            "fetches": kernels("gemm").fetches[_furthest(product, geometry, layout)],
             "form": self.taps,
             "tile_rows": self.rows,
             "vectors": self.vectors,
-            "low": product.bounds[0],
-            "high": product.bounds[1],
+            "epilogue": epilogue,
         }
         depth, columns = geometry.taps * geometry.channels, geometry.out_channels
         # Threads that split the pixels each read all the weights. Those that split the channels
@@ -247,7 +247,7 @@ class GemmTile(NamedTuple):
             hints=hints,
             mws=mws,
             working_size=patches_offset + block_rows * layout["patch_size"] + 2 * VECTOR_BYTES,
-            keep=(product.weights, product.keep),
+            keep=(product.weights, product.keep, kept),
             flops=2 * product.groups * geometry.pixels * depth * columns,
         )
 

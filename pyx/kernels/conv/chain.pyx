@@ -3,24 +3,9 @@
 Each intermediate lives in a few rows of working space, so it never leaves the cache.
 """
 
+from chain_args cimport MOST_LINKS, ChainArgs as Args, Link
 from libc.string cimport memmove
 from routine cimport Dimension, Run, ThreadInfo, Window, routine
-
-cdef enum:
-    MOST_LINKS = 3
-
-ctypedef struct Link:
-    size_t run, args
-    Window window  # The whole of one image.
-    int row_dimension
-    Py_ssize_t row_scale  # Steps of that dimension in an output row.
-    Py_ssize_t input_rows, reach, stride, pad
-    Py_ssize_t buffer_offset, row_size  # Where its output goes, unless it is the last.
-
-ctypedef struct Args:
-    Link links[3]
-    int count
-    Py_ssize_t rows, band_rows, input_batch_stride, output_batch_stride
 
 ctypedef struct Rows:
     Py_ssize_t start, end
@@ -86,3 +71,6 @@ def configure(Args args):
 
 def address_of_bytes(bytes args):
     return <size_t><const char*>args
+
+
+run_address = <size_t>run

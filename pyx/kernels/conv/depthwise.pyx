@@ -3,21 +3,15 @@
 This file reduces a window to undilated views with one filter a channel; the tiles do the rest.
 """
 
+from depthwise_args cimport DepthwiseArgs as Args
+from epilogue cimport FINISH_BYTES, Finish, Results
+from libc.math cimport INFINITY
 from libc.string cimport memset
-from routine cimport CACHE_LINE, Dimension, ThreadInfo, Window, ceil_div, round_up, routine
+from routine cimport CACHE_LINE, ThreadInfo, Window, ceil_div, round_up, routine
 from simd cimport *
 
 include "geometry.pxi"
 include "matmul/requantize.pxi"
-
-ctypedef struct Args:
-    Geometry geometry
-    Stage stage
-    size_t weights, repeat_pattern
-    float low, high
-    int itemsize, flip, zero_point
-    bint fetches_ahead
-    Py_ssize_t chunk_columns, band_rows, band_columns, padding_size, repeated_offset
 
 # The outputs to compute. Only the inputs that they read need exist.
 ctypedef struct View:
@@ -25,13 +19,10 @@ ctypedef struct View:
     char* output
     Axis rows, columns
     Range y, x, channels
+    Py_ssize_t residual_offset  # From an output to the value added to it.
 
 # Working space starts with `padding_size` bytes of the padding value.
 ctypedef void (*Filter)(const Args* args, const View* view, char* space) noexcept nogil
-
-ctypedef struct Configured:
-    Args args
-    Filter filter
 
 include "depthwise_float.pxi"
 include "depthwise_integer.pxi"
@@ -56,6 +47,58 @@ def reduced_view(out_size, in_size, phase, dilation, kernel, stride, pad_before)
     return view.out_size, view.size, start, view.pad, after
 
 
+cdef inline void add_residual(const Results* results, Py_ssize_t offset, vf low, vf high,
+                              int itemsize) noexcept nogil:
+    cdef Py_ssize_t row, _, whole = results.columns // LANES, rest = results.columns % LANES
+    cdef char* y
+    cdef vf both
+    for row in range(results.rows):
+        y = results.data + row * results.row_stride
+        for _ in range(whole):
+            both = vf_add(load_floats(y, itemsize, LANES), load_floats(y + offset, itemsize, LANES))
+            store_floats(y, vf_clamp(both, low, high), itemsize, LANES)
+            y += LANES * itemsize
+        if rest:
+            both = vf_add(load_floats(y, itemsize, rest), load_floats(y + offset, itemsize, rest))
+            store_floats(y, vf_clamp(both, low, high), itemsize, rest)
+
+
+cdef void finish_band(const Args* args, const View* band) noexcept nogil:
+    cdef vf low = vf_set(args.epilogue.low), high = vf_set(args.epilogue.high)
+    cdef Py_ssize_t y
+    cdef Results results = Results(
+        NULL, band.x.end - band.x.start, band.columns.output_stride,
+        band.channels.end - band.channels.start, band.channels.start, args.itemsize)
+    for y in range(band.y.start, band.y.end):
+        results.data = (band.output + y * band.rows.output_stride
+                        + band.x.start * results.row_stride + results.channel * args.itemsize)
+        if args.epilogue.residual and args.itemsize == 4:
+            add_residual(&results, band.residual_offset, low, high, 4)
+        elif args.epilogue.residual:
+            add_residual(&results, band.residual_offset, low, high, 2)
+        if args.epilogue.finish:
+            (<Finish>args.epilogue.finish)(&args.epilogue, &results)
+
+
+cdef void filter_view(const Args* args, const View* view, char* space) noexcept nogil:
+    """The tiles only clamp. For any more, they run in bands that stay in L1 until finished."""
+    if not (args.epilogue.finish or args.epilogue.residual):
+        (<Filter>args.filter)(args, view, space)
+        return
+    cdef Py_ssize_t pixel = (view.channels.end - view.channels.start) * args.itemsize
+    cdef Py_ssize_t width = round_up(ceil_div(FINISH_BYTES, pixel * args.tile_rows),
+                                     args.tile_columns)
+    cdef View band = view[0]
+    band.y.end = view.y.start
+    while band.y.end < view.y.end:
+        band.y = Range(band.y.end, min(band.y.end + args.tile_rows, view.y.end))
+        band.x.end = view.x.start
+        while band.x.end < view.x.end:
+            band.x = Range(band.x.end, min(band.x.end + width, view.x.end))
+            (<Filter>args.filter)(args, &band, space)
+            finish_band(args, &band)
+
+
 cdef inline void repeat_elements(char* target, const char* source, Py_ssize_t size,
                                  Py_ssize_t times, const char* pattern) noexcept nogil:
     """Writes past the end of the target, by less than 16 * times bytes and a vector."""
@@ -73,9 +116,8 @@ cdef inline void repeat_elements(char* target, const char* source, Py_ssize_t si
         done += 16
 
 
-cdef void filter_repeated(const Configured* kernel, const View* view, char* space) noexcept nogil:
+cdef void filter_repeated(const Args* args, const View* view, char* space) noexcept nogil:
     """ACL's premultiply: copies a band of the input with each channel repeated, then filters."""
-    cdef const Args* args = &kernel.args
     cdef Py_ssize_t times = args.geometry.out_channels // args.geometry.channels
     cdef Py_ssize_t pixel = args.geometry.channels * args.itemsize, row, column, run
     cdef char* copy
@@ -103,17 +145,18 @@ cdef void filter_repeated(const Configured* kernel, const View* view, char* spac
                         run * pixel, times, <const char*>args.repeat_pattern)
                     column += run
             band.input = copy
-            kernel.filter(args, &band, space)
+            filter_view(args, &band, space)
 
 
 cdef void run(const void* configured, const Window* window, char** tensors,
               const ThreadInfo* thread) noexcept nogil:
-    cdef const Configured* kernel = <const Configured*>configured
-    cdef const Geometry* shape = &kernel.args.geometry
+    cdef const Args* args = <const Args*>configured
+    cdef const Geometry* shape = &args.geometry
     cdef Py_ssize_t batch, phase_y, phase_x, top = 0, left = 0
     cdef View view
     view.channels = clipped(&window.dims[0], shape.out_channels)
-    memset(thread.working_space, kernel.args.zero_point, kernel.args.padding_size)
+    view.residual_offset = tensors[2] - tensors[0] if args.epilogue.residual else 0
+    memset(thread.working_space, args.zero_point, args.padding_size)
     for batch in range(window.dims[3].start, window.dims[3].end):
         for phase_y in range(min(shape.rows.dilation, shape.rows.out_size)):
             view.rows = undilated(&shape.rows, phase_y, &top)
@@ -127,9 +170,9 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                                + phase_y * shape.rows.output_stride
                                + phase_x * shape.columns.output_stride)
                 if shape.out_channels > shape.channels:
-                    filter_repeated(kernel, &view, thread.working_space)
+                    filter_repeated(args, &view, thread.working_space)
                 else:
-                    kernel.filter(&kernel.args, &view, thread.working_space)
+                    filter_view(args, &view, thread.working_space)
 
 
 # (taps in a lane, filter size or 0 for any, stride, tile rows, tile columns) -> function
@@ -144,6 +187,8 @@ offer_float_tiles()
 offer_integer_tiles()
 
 
-def configure(tuple tile, Args args):
-    cdef Configured kernel = Configured(args, <Filter><size_t>tiles[tile])
-    return routine(run, &kernel, sizeof(kernel))
+def configure(Args args):
+    return routine(run, &args, sizeof(args))
+
+
+run_address = <size_t>run

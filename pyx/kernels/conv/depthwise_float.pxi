@@ -209,14 +209,18 @@ cdef inline void filter_floats(const Args* args, const View* view, char* space, 
     t.input_step = step * view.columns.input_stride
     t.output_step = columns * view.columns.output_stride
     t.channels = view.channels.end - view.channels.start
-    t.low, t.high, t.itemsize = args.low, args.high, args.itemsize
+    t.low, t.high, t.itemsize = args.epilogue.low, args.epilogue.high, args.itemsize
+    if args.epilogue.residual:  # The clamp comes after it.
+        t.low, t.high = -INFINITY, INFINITY
     while y < view.y.end:
         top = y * view.rows.stride - view.rows.pad
         whole_rows = top >= 0 and top + (rows - 1) * stride + t.height <= y_in.end
         x, t.next_inputs = view.x.start, NULL
         if args.fetches_ahead:
             t.next_inputs = view.input + (top + (rows - 1) * stride + size) * view.rows.input_stride
-            t.next_outputs = view.output + (y + rows) * view.rows.output_stride
+            t.next_inputs += x * stride * view.columns.input_stride
+            t.next_outputs = (view.output + (y + rows) * view.rows.output_stride
+                              + x * view.columns.output_stride)
         while x < view.x.end:
             left = x * view.columns.stride - view.columns.pad
             t.count = 1

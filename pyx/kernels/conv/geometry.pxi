@@ -1,13 +1,7 @@
-# A convolution's shape, as armcore.ops.convolution_geometry gives it, and float elements.
+# Ranges of a convolution's axes, and float elements.
 
-ctypedef struct Axis:
-    Py_ssize_t size, out_size, kernel, stride, dilation, pad
-    Py_ssize_t input_stride, output_stride  # In bytes.
-
-ctypedef struct Geometry:
-    Py_ssize_t batches
-    Axis rows, columns
-    Py_ssize_t channels, out_channels, input_batch_stride, output_batch_stride
+from geometry cimport Axis, Geometry
+from routine cimport Dimension
 
 ctypedef struct Range:
     Py_ssize_t start, end

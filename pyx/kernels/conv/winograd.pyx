@@ -3,27 +3,15 @@
 Transformed data is one matrix for each point, with a row for each tile.
 """
 
+from epilogue cimport FINISH_BYTES, Epilogue, Finish, Results
 from libc.string cimport memset
-from routine cimport Dimension, ThreadInfo, Window, ceil_div, routine
+from routine cimport ThreadInfo, Window, ceil_div, routine
 from simd cimport *
+from winograd_args cimport WinogradArgs as Args
 
 include "geometry.pxi"
 include "matmul/gemm_block.pxi"
 include "winograd_transforms.pxi"
-
-ctypedef struct Matrices:
-    Py_ssize_t offset, row, plane  # In bytes.
-
-ctypedef struct Args:
-    Geometry geometry
-    Matrices transformed, products
-    size_t weights, bias, input_transform, output_transform, multiply
-    Py_ssize_t tiles, block_tiles, zeros_size
-    int tile_rows, tile_columns, gemm_rows, vectors, itemsize
-    bint has_residual
-    float low, high
-    float bt[64]
-    float at[48]
 
 ctypedef struct Corner:
     Py_ssize_t batch, y, x
@@ -79,19 +67,36 @@ cdef void transform_inputs(const Args* args, char* matrices, char* input, char* 
         advance(&corner, args)
 
 
+cdef void finish_tiles(const Args* args, char* output, Corner first, Py_ssize_t count,
+                       Range channels) noexcept nogil:
+    """For `count` tiles that lie side by side."""
+    cdef const Axis* rows = &args.geometry.rows
+    cdef const Axis* columns = &args.geometry.columns
+    cdef Py_ssize_t y
+    cdef Results results = Results(
+        NULL, min(count * args.tile_columns, columns.out_size - first.x), columns.output_stride,
+        channels.end - channels.start, channels.start, args.itemsize)
+    output += first.batch * args.geometry.output_batch_stride + first.x * columns.output_stride
+    for y in range(first.y, min(first.y + args.tile_rows, rows.out_size)):
+        results.data = output + y * rows.output_stride
+        (<Finish>args.epilogue.finish)(&args.epilogue, &results)
+
+
 cdef void transform_outputs(const Args* args, char** tensors, char* matrices, Range tiles,
                             Range channels) noexcept nogil:
     cdef const Axis* rows = &args.geometry.rows
     cdef const Axis* columns = &args.geometry.columns
-    cdef Corner corner = corner_of(args, tiles.start)
+    cdef const Epilogue* epilogue = &args.epilogue
+    cdef Corner corner = corner_of(args, tiles.start), first = corner
     cdef char* output = tensors[0] + channels.start * args.itemsize
     cdef char* pixels[36]
-    cdef Py_ssize_t _
+    cdef Py_ssize_t tile, unfinished = 0
     cdef Tile t = Tile(&pixels[0], matrices, args.products.plane, channels.end - channels.start,
-                       tensors[2] - tensors[0] if args.has_residual else 0, &args.at[0],
-                       <const float*>args.bias + channels.start, args.low, args.high,
-                       args.itemsize, args.has_residual)
-    for _ in range(tiles.start, tiles.end):
+                       tensors[2] - tensors[0] if epilogue.residual else 0, &args.at[0],
+                       <const float*>args.bias + channels.start, epilogue.low, epilogue.high,
+                       args.itemsize, epilogue.residual)
+    cdef Py_ssize_t tile_size = args.tile_rows * args.tile_columns * t.channels * t.itemsize
+    for tile in range(tiles.start, tiles.end):
         point_at(pixels, output + corner.batch * args.geometry.output_batch_stride, NULL,
                  Range(corner.y, corner.y + args.tile_rows),
                  Range(corner.x, corner.x + args.tile_columns),
@@ -99,6 +104,11 @@ cdef void transform_outputs(const Args* args, char** tensors, char* matrices, Ra
         (<Transform>args.output_transform)(&t)
         t.matrices += args.products.row
         advance(&corner, args)
+        unfinished += 1
+        if epilogue.finish and (corner.x == 0 or tile + 1 == tiles.end
+                                or unfinished * tile_size >= FINISH_BYTES):
+            finish_tiles(args, output, first, unfinished, channels)
+            first, unfinished = corner, 0
 
 
 cdef void multiply_points(Block* b, const Args* args, Range panel) noexcept nogil:
@@ -171,3 +181,6 @@ def configure(str stage, Args args):
     if stage == "output":
         return routine(output_stage, &args, sizeof(args))
     return routine(convolve, &args, sizeof(args))
+
+
+run_address = <size_t>convolve

@@ -2,16 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from routine cimport MAX_DIMENSIONS, ThreadInfo, Window, routine
-
-
-cdef enum:
-    OPERANDS = 3  # the output, then two inputs
-
-
-cdef struct Walk:
-    int64_t strides[OPERANDS][MAX_DIMENSIONS]
-    int64_t extents[MAX_DIMENSIONS]
-    int operands
+from walk cimport OPERANDS, Walk
 
 
 cdef struct Operand:

@@ -1,30 +1,31 @@
 """Convolution as a matrix product. Windows are (a group's output channels, pixels, groups)."""
 
+from epilogue cimport FINISH_BYTES, Finish, Results
+from gemm_args cimport GemmArgs as Args
 from libc.string cimport memset
-from routine cimport CACHE_LINE, Dimension, ThreadInfo, Window, ceil_div, routine
+from routine cimport CACHE_LINE, ThreadInfo, Window, ceil_div, routine
 from simd cimport *
 
 include "conv/geometry.pxi"
 include "requantize.pxi"
 include "gemm_block.pxi"
-
-ctypedef struct Args:
-    Geometry geometry  # Its channel counts are one group's.
-    Stage stage
-    size_t weights, bias
-    Py_ssize_t input_group_stride, output_group_stride
-    Py_ssize_t segments, depth, block_rows
-    Py_ssize_t tap_size  # One group's bytes in an input pixel.
-    Py_ssize_t inner_start, inner_end  # The output columns that meet no padding.
-    Py_ssize_t zeros_size, patches_offset, patch_size
-    int form, tile_rows, vectors, conversion, flip, zero_point, row_sum_factor, output_itemsize
-    bint taps_adjoin, is_flat, has_residual
-    int fetches
-    float low, high
-
 include "gemm_tiles.pxi"
 include "gemm_gather.pxi"
 include "gemm_pack.pxi"
+
+
+cdef void finish_block(const Block* b, const Args* args, Py_ssize_t group,
+                       Range channels) noexcept nogil:
+    """Takes the block's rows in runs that are evenly spaced."""
+    cdef Py_ssize_t row, first = 0
+    cdef Results results = Results(
+        NULL, 0, args.geometry.columns.output_stride, channels.end - channels.start,
+        group * args.geometry.out_channels + channels.start, b.itemsize)
+    for row in range(1, b.rows + 1):
+        if row == b.rows or b.outputs[row] != b.outputs[row - 1] + results.row_stride:
+            results.data, results.rows = b.outputs[first] + channels.start * b.itemsize, row - first
+            (<Finish>args.epilogue.finish)(&args.epilogue, &results)
+            first = row
 
 
 cdef void run(const void* configured, const Window* window, char** tensors,
@@ -36,7 +37,7 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                                 shape.batches * shape.rows.out_size * shape.columns.out_size)
     cdef Py_ssize_t vector_size = args.segments * args.depth * VECTOR_BYTES
     cdef Py_ssize_t group_vectors = ceil_div(shape.out_channels, LANES)
-    cdef Py_ssize_t group, pixel, channel, vector
+    cdef Py_ssize_t group, pixel, channel, finished, vector
     cdef char* space = thread.working_space
     cdef Block b
     memset(space, 0, args.zeros_size)
@@ -47,9 +48,9 @@ cdef void run(const void* configured, const Window* window, char** tensors,
         b.row_terms = <int*>(b.inputs + args.segments * args.block_rows)
     b.segments, b.depth, b.table_pitch = args.segments, args.depth, args.block_rows
     b.form, b.tile_rows, b.itemsize = args.form, args.tile_rows, args.output_itemsize
-    b.stage, b.low, b.high, b.input_offset = &args.stage, args.low, args.high, 0
-    b.has_residual, b.fetches = args.has_residual, args.fetches
-    b.residual_offset = tensors[2] - tensors[0] if args.has_residual else 0
+    b.stage, b.fetches, b.input_offset = &args.stage, args.fetches, 0
+    b.low, b.high, b.has_residual = args.epilogue.low, args.epilogue.high, args.epilogue.residual
+    b.residual_offset = tensors[2] - tensors[0] if b.has_residual else 0
     for group in range(window.dims[2].start, window.dims[2].end):
         pixel = pixels.start
         while pixel < pixels.end:
@@ -59,7 +60,7 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                    tensors[0] + group * args.output_group_stride, pixel)
             if args.row_sum_factor:
                 sum_rows(<int*>b.row_terms, &b, args)
-            channel = channels.start
+            channel = finished = channels.start
             while channel < channels.end:
                 vector = group * group_vectors + channel // LANES
                 b.columns = <int>min(<Py_ssize_t>args.vectors * LANES, channels.end - channel)
@@ -72,6 +73,12 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                 b.output_offset = channel * b.itemsize
                 multiply(&b)
                 channel += b.columns
+                if args.epilogue.finish and (
+                        channel == channels.end
+                        or (channel - finished) * b.itemsize * b.rows >= FINISH_BYTES
+                        and (channel - finished) * b.itemsize % VECTOR_BYTES == 0):
+                    finish_block(&b, args, group, Range(finished, channel))
+                    finished = channel
             pixel += b.rows
 
 
@@ -83,4 +90,7 @@ def tile_fits(int form, int rows, int vectors):
     return TILES[vectors - 1][rows // 2] != NULL and fits_registers(form, rows, vectors)
 
 
+run_address = <size_t>run
 multiply_address = <size_t>multiply
+conversions = {"copy": COPY, "from_half": FROM_HALF, "flip": FLIP, "flip_and_widen": FLIP_AND_WIDEN}
+fetches = {"weights": WEIGHTS, "inputs": INPUTS, "outputs": OUTPUTS}

@@ -3,17 +3,7 @@
 # Depth is counted in 32-bit units (a float, a pair or a quad). A row is read through one pointer
 # per segment, `depth` units each, and a panel holds `vectors` vectors for each unit in turn.
 
-cdef enum:
-    # How many values share a unit.
-    FLOATS = 1
-    PAIRS = 2
-    QUADS = 4
-
-cdef enum:
-    # What is furthest away, and so is prefetched. Inputs and outputs must adjoin, row to row.
-    WEIGHTS
-    INPUTS
-    OUTPUTS
+from gemm_args cimport FLOATS, INPUTS, OUTPUTS, PAIRS, QUADS, WEIGHTS
 
 ctypedef struct Block:
     const char** inputs  # [segment][table_pitch]

@@ -1,11 +1,7 @@
 # Finds each output pixel's row of activations: in place through pointers where the micro-kernel
 # can read the input as it is, and otherwise converted into working space, a block at a time.
 
-cdef enum:
-    COPY
-    FROM_HALF
-    FLIP
-    FLIP_AND_WIDEN
+from gemm_args cimport COPY, FLIP, FLIP_AND_WIDEN, FROM_HALF
 
 
 cdef inline int growth(int conversion) noexcept nogil:

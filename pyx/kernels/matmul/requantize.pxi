@@ -1,34 +1,8 @@
-# From int32 sums to bytes. armcore.ops.requantize packs the tables and picks the kind.
+# From int32 sums to bytes, as a Stage says.
 
 from libc.math cimport round as round_away
 from libc.stdint cimport INT32_MIN, int32_t, uint32_t, uint64_t
-
-cdef enum:
-    # The bounded kinds are chosen where the weights prove that no step can overflow.
-    BOUNDED_FLOAT
-    BOUNDED_FIXEDPOINT
-    RAW
-    FLOAT
-    FIXEDPOINT
-    INTEGER
-    DOUBLE
-    SATURATING_FIXEDPOINT
-
-cdef enum:
-    # A table holds these vectors for each vector of channels.
-    BIAS
-    MULTIPLIER
-    LEFT
-    RIGHT
-    ROUND
-    NEGATIVE
-    PLANES
-
-ctypedef struct Stage:
-    int kind
-    size_t table
-    int32_t offset, low, high
-    int32_t recentre  # 128 for uint8, whose results are narrowed as int8 and flipped back.
+from stage cimport *
 
 
 cdef inline vi times_in_double(const vi* table, vi x) noexcept nogil:

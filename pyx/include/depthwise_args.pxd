@@ -1,0 +1,13 @@
+from epilogue cimport Epilogue
+from geometry cimport Geometry
+from stage cimport Stage
+
+ctypedef struct DepthwiseArgs:
+    Geometry geometry
+    Stage stage
+    Epilogue epilogue  # Its residual must not overlap the output.
+    size_t filter  # From the module's `tiles`.
+    size_t weights, repeat_pattern
+    int tile_rows, tile_columns, itemsize, flip, zero_point
+    bint fetches_ahead
+    Py_ssize_t chunk_columns, band_rows, band_columns, padding_size, repeated_offset
