@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import array
 import math
+import zlib
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,36 @@ from armcore.runtime.tensor import as_integer
 
 __all__ = ["Quantization", "quantized_multiplier"]
 
+_LARGEST_FLOAT32 = (2 - 2**-23) * 2**127
+
+
+def _checked_scale(scale: Any) -> Any:
+    if isinstance(scale, (float, np.float32)) and 0 <= float(scale) <= _LARGEST_FLOAT32:
+        return array.array("f", (scale,))[0]
+    given = scales = np.asarray(scale)
+    if given.dtype.kind not in "fiu":
+        raise TypeError(f"scale must be a number or numbers, got {scale!r}")
+    if given.ndim > 1 or given.size == 0:
+        raise ValueError(f"scale has shape {given.shape}; expected one number, or a row of them")
+    if given.dtype != np.float32:
+        with np.errstate(over="ignore", under="ignore"):
+            scales = given.astype(np.float32)
+    if scales.size == 1 and 0 <= scales.item() < math.inf:
+        return scales.item()
+    if not (scales.min() >= 0 and scales.max() < math.inf):
+        unusable = given[~(np.isfinite(scales) & (scales >= 0))]
+        raise ValueError(f"scale must be finite and not negative, got {unusable[0]}")
+    return np.frombuffer(scales.tobytes(), np.float32)
+
+
+def _checked_zero_point(zero_point: Any) -> int:
+    if type(zero_point) is not int:
+        zero_points = set(np.asarray(zero_point).ravel().tolist())
+        if len(zero_points) != 1:
+            raise ValueError(f"zero_point must be the same for every channel, got {zero_point!r}")
+        zero_point = zero_points.pop()
+    return as_integer(zero_point, "zero_point", -(2**31), 2**31 - 1)
+
 
 class Quantization:
     """real = scale * (q - zero_point). Immutable.
@@ -19,26 +51,13 @@ class Quantization:
     `scale` is one number or one per output channel, and is rounded to float32, as in model files.
     """
 
-    __slots__ = ("_scale", "_zero_point")
+    __slots__ = ("_key", "_scale", "_zero_point")
 
     def __init__(self, scale: Any, zero_point: Any = 0) -> None:
-        given = np.asarray(scale)
-        if given.dtype.kind not in "fiu":
-            raise TypeError(f"scale must be a number or numbers, got {scale!r}")
-        if given.ndim > 1 or given.size == 0:
-            raise ValueError(
-                f"scale has shape {given.shape}; expected one number, or a row of them"
-            )
-        with np.errstate(over="ignore", under="ignore"):
-            scales = given.astype(np.float32)
-        unusable = given[~(np.isfinite(scales) & (scales >= 0))]
-        if unusable.size:
-            raise ValueError(f"scale must be finite and not negative, got {unusable[0]}")
-        zero_points = set(np.ravel(zero_point).tolist())
-        if len(zero_points) != 1:
-            raise ValueError(f"zero_point must be the same for every channel, got {zero_point!r}")
-        self._zero_point = as_integer(zero_points.pop(), "zero_point", -(2**31), 2**31 - 1)
-        self._scale = scales.item() if scales.size == 1 else np.frombuffer(scales.tobytes(), "f4")
+        self._scale = scale = _checked_scale(scale)
+        self._zero_point = _checked_zero_point(zero_point)
+        # Bytes compare quickly, and differ only where values do once -0.0 has lost its sign.
+        self._key = scale if type(scale) is float else np.abs(scale).tobytes()
 
     @property
     def scale(self) -> Any:
@@ -49,17 +68,21 @@ class Quantization:
     def zero_point(self) -> int:
         return self._zero_point
 
-    def _key(self) -> tuple[tuple[float, ...], int]:
-        return tuple(np.ravel(self._scale).tolist()), self._zero_point
-
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Quantization) and self._key() == other._key()
+        return (
+            isinstance(other, Quantization)
+            and self._zero_point == other._zero_point
+            and type(self._key) is type(other._key)
+            and self._key == other._key
+        )
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        # The hash of bytes, and so the order of a set, would change from process to process.
+        key = self._key if type(self._key) is float else zlib.crc32(self._key)
+        return hash((key, self._zero_point))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Quantization, self._key()
+        return Quantization, (tuple(np.ravel(self._scale).tolist()), self._zero_point)
 
     def __repr__(self) -> str:
         return f"Quantization({self._scale!r}, {self._zero_point})"

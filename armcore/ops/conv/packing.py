@@ -1,65 +1,171 @@
 """Weights in the order that the kernels read them.
 
-`values` has the output channel last, and any strides. `taps` is 1 for floats, else the number of
-8-bit values that share a lane.
+`values` has the output channel last, and any strides and alignment. `taps` is 1 for floats, else
+the number of 8-bit values that share a lane.
 """
 
 from __future__ import annotations
 
+import math
+from typing import Any, NamedTuple
+
 import numpy as np
 
+from armcore._native.scheduler import Task
 from armcore.ops.conv.geometry import Pair
-from armcore.ops.conv.weights import zero_extended
-from armcore.ops.conv.winograd_matrices import matrices
-from armcore.runtime.cpu import LANES, TARGET
-from armcore.runtime.kernel import round_up
-from armcore.runtime.tensor import Array, aligned_copy, aligned_empty
+from armcore.ops.conv.winograd_matrices import weight_transform
+from armcore.runtime.cpu import LANES, kernels
+from armcore.runtime.kernel import Kernel, Routine, ceil_div, round_up
+from armcore.runtime.sharing import mws_for
+from armcore.runtime.tensor import Array, aligned_empty
+from armcore.runtime.threads import get_num_threads
+from armcore.runtime.window import Triple
+
+# A transposed block is read back at once, so it should stay in L1.
+_STAGING_BYTES = 8 << 10
+# Dense rows are read in place, a page of each of a few. Narrower types need more to fill a block.
+_FLOAT_ROWS_AT_ONCE, _STRIP_BYTES = 16, 4 << 10
+_CYCLES_PER_VECTOR = 6
+_UNUSED_FIELDS = dict.fromkeys(("taps", "centre", "points", "row_groups", "tile_rows", "stride"), 0)
 
 
-def _lanes(weights: Array) -> Array:
-    """(..., LANES, taps) integers as (..., LANES) lanes."""
-    taps = weights.shape[-1]
-    if taps == 2 and not TARGET.pairs_are_interleaved:
-        weights = weights.swapaxes(-1, -2)
-    narrow = np.ascontiguousarray(weights, np.int8 if taps == 4 else np.int16)
-    return narrow.reshape(*weights.shape[:-2], 4 * LANES // narrow.itemsize).view(np.int32)
+class _Job(NamedTuple):
+    routine: Routine
+    window: list[Triple]
+    split_dimension: int
+    mws: int
+    working_size: int
+
+    def run(self, *tensors: Array) -> None:
+        """On the scheduler's threads, but unseen by a profile, which shows a layer's own work."""
+        routine, window, dimension, mws, working_size = self
+        task = Task(
+            routine, window, dimension, False, 0, mws, True, working_size, 0, "pack", None, 0
+        )
+        task.launch(tensors, get_num_threads())
 
 
-def _panels(lanes: Array, vectors: int) -> Array:
-    groups, depth, total, _ = lanes.shape
-    packed = aligned_empty((groups, total * depth * LANES), lanes.dtype)
-    for first in range(0, total, vectors):
-        panel = lanes[:, :, first : first + vectors]
-        start = first * depth * LANES
-        packed[:, start : start + panel[0].size].reshape(panel.shape)[...] = panel
+def _is_one_axis(*axes: Pair) -> bool:
+    """Whether (size, stride) pairs, innermost first, step through memory as the first does."""
+    extent = axes[0][1]
+    for size, stride in axes:
+        if size > 1 and stride != extent:
+            return False
+        extent *= size
+    return True
+
+
+def _job(layout: str, stack: Array, vectors: int, depth: int, **fields: int) -> _Job:
+    """From (matrices, height, width, channels, columns), to panels of `depth` rows."""
+    matrices, height, width, channels, columns = stack.shape
+    matrix_stride, down, across, along, column_stride = stack.strides
+    taps, centre = fields.get("taps", 1), fields.get("centre", 0)
+    itemsize, area, native = stack.itemsize, height * width, kernels("packing")
+    if column_stride == itemsize:
+        block = _FLOAT_ROWS_AT_ONCE * 4 // itemsize
+        strip = round_up(_STRIP_BYTES // (LANES * itemsize), vectors)
+    else:
+        block, strip = round_up(ceil_div(_STAGING_BYTES, area * LANES * itemsize), 32), vectors
+    if area > 1 and channels % taps:  # Some lanes hold the end of one tap and the start of another.
+        block = channels
+    all_vectors = fields.get("all_vectors") or ceil_div(columns, LANES)
+    rows = {"height": height, "width": width, "channels": channels}
+    source = {
+        "rows": rows | {"down": down, "across": across, "along": along},
+        "columns": columns,
+        "column_stride": column_stride,
+        "matrix_stride": matrix_stride,
+        "itemsize": itemsize,
+        "padding": centre & 0xFF,
+        "taps_adjoin": _is_one_axis(
+            (1, itemsize), (width, across), (height, down), (channels, along)
+        ),
+    }
+    args = {
+        "source": source,
+        "all_vectors": all_vectors,
+        "vectors": vectors,
+        "depth": depth,
+        "block_channels": block,
+        "strip_vectors": strip,
+        "layout": native.LAYOUTS[layout],
+        "is_signed": stack.dtype.kind == "i",
+        **_UNUSED_FIELDS,
+        **fields,
+    }
+    panels = ceil_div(all_vectors, vectors)
+    cycles = _CYCLES_PER_VECTOR * matrices * all_vectors * max(depth, area * channels)
+    return _Job(
+        native.configure(args),
+        [(0, panels * vectors * LANES, vectors * LANES), (0, matrices, 1)],
+        int(matrices > panels),
+        mws_for(cycles, max(matrices, panels)).alone,
+        area * min(block, channels) * LANES * itemsize,
+    )
+
+
+def _flattened(stack: Array) -> Array:
+    """With all of a matrix's rows as channels, if a view allows it: their runs are then longer."""
+    axes = [(stack.shape[a], stack.strides[a]) for a in (3, 2, 1) if stack.shape[a] > 1]
+    if axes and not _is_one_axis(*axes):
+        return stack
+    return stack.reshape(len(stack), 1, 1, math.prod(stack.shape[1:4]), stack.shape[4])
+
+
+def _empty_panels(stack: Array, taps: int) -> tuple[Array, int]:
+    depth = ceil_div(math.prod(stack.shape[1:-1]), taps)
+    shape = len(stack), depth * round_up(stack.shape[-1], LANES)
+    return aligned_empty(shape, np.float32 if taps == 1 else np.int32), depth
+
+
+def _pack_panels(stack: Array, vectors: int, taps: int, centre: int) -> Array:
+    packed, depth = _empty_panels(stack, taps)
+    stack = _flattened(stack)
+    layout = "floats" if taps == 1 else "integers"
+    _job(layout, stack, vectors, depth, taps=taps, centre=centre).run(packed, stack)
     return packed
 
 
 def pack_bias(bias: Array, groups: int = 1) -> Array:
     """As float32, with each group starting on a vector."""
-    return aligned_copy(zero_extended(bias.reshape(groups, -1), LANES), np.float32)
+    width = len(bias) // groups
+    packed = aligned_empty((groups, round_up(width, LANES)), np.float32)
+    packed[:, :width], packed[:, width:] = bias.reshape(groups, width), 0
+    return packed
 
 
 def pack_matrices(stack: Array, vectors: int, taps: int = 1, centre: int = 0) -> Array:
     """(count, depth, columns), less `centre`, as panels of up to `vectors` in depth order."""
-    padded = zero_extended(stack if taps == 1 else stack.astype(np.int16) - centre, taps, LANES)
-    units = padded.reshape(len(stack), -1, taps, padded.shape[-1] // LANES, LANES)
-    if taps == 1:
-        return _panels(units[:, :, 0].astype(np.float32, copy=False), vectors)
-    return _panels(_lanes(units.transpose(0, 1, 3, 4, 2)), vectors)
+    return _pack_panels(stack[:, None, None], vectors, taps, centre)
+
+
+def summing_packer(
+    name: str, stack: Array, vectors: int, taps: int, centre: int
+) -> tuple[Kernel, Array, Array]:
+    """`pack_matrices` of integers, for a caller to launch on (panels, stack, sums).
+
+    Returns the kernel, the panels, and the wrapped sums of their columns.
+    """
+    panels, depth = _empty_panels(stack, taps)
+    sums = np.zeros((len(stack), round_up(stack.shape[2], LANES)), np.int32)
+    job = _job("summed_integers", stack[:, None, None], vectors, depth, taps=taps, centre=centre)
+    return Kernel(name, **job._asdict()), panels, sums
 
 
 def pack_gemm(values: Array, groups: int, vectors: int, taps: int = 1, centre: int = 0) -> Array:
     """(KH, KW, Cin, Cout) as `pack_matrices` would pack each group's matrix."""
-    stack = values.reshape(-1, groups, values.shape[-1] // groups).transpose(1, 0, 2)
-    return pack_matrices(stack, vectors, taps, centre)
+    stack = values.reshape(*values.shape[:3], groups, -1).transpose(3, 0, 1, 2, 4)
+    return _pack_panels(stack, vectors, taps, centre)
 
 
 def pack_depthwise_floats(values: Array, bias: Array) -> Array:
     """(KH, KW, C) by vector of channels: the bias, and then each tap."""
-    planes = np.concatenate([bias[None], values.reshape(-1, len(bias))])
-    blocks = zero_extended(planes, LANES).reshape(len(planes), -1, LANES)
-    return aligned_copy(blocks.transpose(1, 0, 2), np.float32)
+    depth = 1 + values.shape[0] * values.shape[1]
+    packed = aligned_empty((ceil_div(len(bias), LANES), depth, LANES), np.float32)
+    packed[:, 0] = pack_bias(bias).reshape(-1, LANES)
+    stack = _flattened(values[None, None])
+    _job("floats", stack, 1, depth).run(packed[:, 1:], stack)
+    return packed
 
 
 def pack_depthwise_integers(
@@ -69,13 +175,12 @@ def pack_depthwise_integers(
 
     Each output row of the tile gets the filter shifted down to the rows that it reads.
     """
-    centred = zero_extended(values.astype(np.int16) - centre, LANES)
-    height, width, _ = centred.shape
-    shifted = np.zeros((tile_rows, row_groups * taps, *centred.shape[1:]), np.int16)
-    for row in range(tile_rows):
-        shifted[row, row * stride :][:height] = centred
-    blocks = shifted.reshape(tile_rows, row_groups, taps, width, -1, LANES)
-    return aligned_copy(_lanes(blocks.transpose(4, 1, 0, 3, 5, 2)))
+    units = row_groups, tile_rows, values.shape[1]
+    packed = aligned_empty((ceil_div(values.shape[2], LANES), *units, LANES), np.int32)
+    tile = {"row_groups": row_groups, "tile_rows": tile_rows, "stride": stride}
+    stack = values[None, :, :, None]
+    _job("shifted", stack, 1, math.prod(units), taps=taps, centre=centre, **tile).run(packed, stack)
+    return packed
 
 
 def pack_winograd(values: Array, tile: Pair, width: int, multiple: int = LANES) -> Array:
@@ -83,17 +188,35 @@ def pack_winograd(values: Array, tile: Pair, width: int, multiple: int = LANES) 
 
     Cout is extended with zeros to a `multiple`.
     """
-    down, across = (
-        np.array(matrices(*axis).g, np.float64) for axis in zip(tile, values.shape[:2], strict=True)
+    transform = weight_transform(tile, values.shape[:2])
+    depth, outputs = len(transform) * values.shape[2], round_up(values.shape[3], multiple)
+    packed = aligned_empty(outputs * depth, np.float32)
+    fields = {"all_vectors": outputs // LANES, "points": len(transform)}
+    _job("transformed", values[None], width // LANES, depth, **fields).run(
+        packed, values, transform
     )
-    transform, channels = np.kron(down, across), values.shape[2]
-    outputs, points = round_up(values.shape[3], multiple), len(transform)
-    packed = aligned_empty(outputs * points * channels, np.float32)
-    for first in range(0, outputs, width):
-        panel = zero_extended(values[..., first : first + width], multiple)
-        taps = panel.reshape(-1, panel[0, 0].size).astype(np.float64)
-        # Not a matrix product, whose BLAS would start threads of its own and vary in its bits.
-        panel = np.einsum("pt,tc->pc", transform, taps)
-        with np.errstate(under="ignore"):
-            packed[first * points * channels :][: panel.size] = panel.ravel()
     return packed
+
+
+class ChannelTotals(NamedTuple):
+    """One int64 for each output channel, of its weights less their zero point."""
+
+    sums: Array
+    magnitudes: Array
+    least: Array
+    greatest: Array
+
+
+def channel_totals(values: Array, zero_points: Any = 0) -> ChannelTotals:
+    """Of 8-bit weights that are not empty, with one zero point or one for each channel."""
+    channels = values.shape[-1]
+    # The order of a channel's weights does not matter, so they are read in that of memory.
+    axes = sorted(range(values.ndim - 1), key=values.strides.__getitem__, reverse=True)
+    values = values.transpose(*axes, -1)
+    stack = _flattened(values.reshape(1, -1, *(1, 1, *values.shape)[-3:]))
+    centres = np.zeros(round_up(channels, LANES), np.int32)
+    centres[:channels] = zero_points
+    totals = np.empty((len(centres) // LANES, 4, LANES), np.int64)
+    _job("totals", stack, 1, 8).run(totals, stack, centres)
+    planes = totals.transpose(1, 0, 2).reshape(4, -1)[:, :channels]
+    return ChannelTotals(planes[0], planes[1], planes[2], planes[3])

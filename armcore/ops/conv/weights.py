@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcore.ops.codes import check_choice, check_zero_point, checked_quant, quantized_bounds
+from armcore.ops.conv.packing import channel_totals
 from armcore.ops.matmul.requantize import (
     ACCUMULATORS,
     ROUNDINGS,
@@ -121,9 +122,7 @@ class Weights:
         if not self.keeps_sums:
             self.output_quant = checked_quant("output_quant", output, None)
             self._ratios = scale_ratios(x, w, output, self.rounding)
-        centred = self.values.reshape(-1, self.channels).astype(np.int16) - self.quant.zero_point
-        self._sums = centred.sum(axis=0, dtype=np.int64)
-        self._magnitudes = np.abs(centred).sum(axis=0, dtype=np.int64)
+        self._sums, self._magnitudes, *_ = channel_totals(self.values, w.zero_point)
         # Symmetric int8 weights also take uint8, which reaches further from these zero points.
         as_unsigned = not w.zero_point and (0 <= x.zero_point < 64 or x.zero_point > 127)
         largest = self._largest_sums(np.dtype(np.uint8) if as_unsigned else self.dtype)

@@ -7,6 +7,10 @@ from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
+
+from armcore.runtime.tensor import Array
+
 Matrix = list[list[Fraction]]
 
 # Each is used with both signs, beside 0 and infinity. Points near 1/sqrt(2) and sqrt(2) halve the
@@ -47,3 +51,12 @@ def matrices(tile: int, kernel: int) -> Matrices:
         for p, rest in zip(points, others, strict=True)
     ] + [[Fraction(j == kernel - 1) for j in range(kernel)]]
     return Matrices(at, g, [_with_roots(roots, size) for roots in (*others, points)])
+
+
+@cache
+def weight_transform(tile: tuple[int, int], kernel: tuple[int, int]) -> Array:
+    """(points, taps) in float64: G down the rows and across the columns, as one matrix."""
+    down, across = (
+        np.array(matrices(*axis).g, np.float64) for axis in zip(tile, kernel, strict=True)
+    )
+    return (down[:, None, :, None] * across[:, None]).reshape(len(down) * len(across), -1)

@@ -7,53 +7,29 @@ from typing import Any
 import numpy as np
 
 from armcore.ops.conv.geometry import Axis, Geometry
+from armcore.ops.conv.packing import summing_packer
 from armcore.ops.conv.weights import TYPE_NAMES, Form
 from armcore.ops.matmul.gemm_kernels import GemmTile, Product, gemm_table
 from armcore.ops.matmul.lowp_validation import GemmProblem, validate_gemmlowp, wrap_int32
 from armcore.ops.matmul.requantize import Rescaling, pack_stage
 from armcore.ops.operator import launch, written_to
 from armcore.ops.output_stage import OutputStage
-from armcore.runtime.cpu import ISA, LANES, kernels
-from armcore.runtime.kernel import Kernel, ceil_div, round_up
-from armcore.runtime.sharing import Extent, shared_out
-from armcore.runtime.tensor import Array, TensorInfo, aligned_empty, as_array
-
-_PACKING_CYCLES_PER_VECTOR = 4
+from armcore.runtime.cpu import ISA
+from armcore.runtime.tensor import Array, TensorInfo, as_array
 
 
 def _matrices(operand: Array, shape: tuple[int, ...], batch_shape: tuple[int, ...]) -> Array:
-    """As (batches, rows, columns) with dense rows, copied only if no such view exists."""
+    """As (batches, rows, columns), copied only if no such view exists."""
     stack = np.broadcast_to(operand.reshape(shape), batch_shape + shape[-2:])
-    stack = stack.reshape(int(np.prod(batch_shape)), *shape[-2:])
-    return stack if TensorInfo.of(stack).has_dense_rows else np.ascontiguousarray(stack)
+    return stack.reshape(int(np.prod(batch_shape)), *shape[-2:])
 
 
-def _pack(b: Array, tile: GemmTile, flip: int) -> tuple[Array, Array]:
-    """The panels of each matrix, and the sums of their columns."""
-    count, depth, columns = b.shape
-    width, units = round_up(columns, LANES), ceil_div(depth, tile.taps)
-    panels = aligned_empty((count, units * width), np.int32)
-    sums = aligned_empty((count, width), np.int32)
-    args = {
-        "rows": depth,
-        "columns": columns,
-        "matrix_stride": b.strides[0],
-        "row_stride": b.strides[1],
-        "form": tile.taps,
-        "vectors": tile.vectors,
-        "flip": flip,
-    }
-    cycles = _PACKING_CYCLES_PER_VECTOR * panels.size / LANES
-    window, hints, mws = shared_out(cycles, Extent(columns, tile.vectors * LANES), Extent(count))
-    kernel = Kernel(
-        f"{ISA}_{TYPE_NAMES[b.dtype]}_pack",
-        kernels("gemm").configure_pack(args),
-        window,
-        hints=hints,
-        mws=mws,
-    )
+def _pack(b: Array, tile: GemmTile, shift: int) -> tuple[Array, Array]:
+    """The panels of each matrix plus `shift`, and the sums of their columns."""
+    name = f"{ISA}_{TYPE_NAMES[b.dtype]}_pack"
+    kernel, panels, sums = summing_packer(name, b, tile.vectors, tile.taps, -shift)
     launch("gemmlowp (packing b)", kernel, (panels, b, sums))
-    return panels, sums[:, :columns].astype(np.int64)
+    return panels, sums[:, : b.shape[2]].astype(np.int64)
 
 
 def _multiply(
@@ -62,6 +38,7 @@ def _multiply(
     # One b for every batch is packed once; otherwise each batch is a group with its own.
     shared = all(size == 1 for size in problem.b_shape[:-2])
     a = _matrices(a, problem.a_shape, problem.batch_shape)
+    a = a if TensorInfo.of(a).has_dense_rows else np.ascontiguousarray(a)
     b = _matrices(b, problem.b_shape, problem.b_shape[:-2] if shared else problem.batch_shape)
     rows, columns, depth = problem.rows, problem.columns, problem.depth
     output = output.reshape(-1, rows, columns)
@@ -73,7 +50,7 @@ def _multiply(
     form = Form.of(tile.taps, a.dtype)
     b_shift = 128 * (int(b.dtype == np.int8) - int(tile.taps == 4))
     a_zero, b_zero = problem.a_zero_point + form.shift, problem.b_zero_point + b_shift
-    panels, column_sums = _pack(b, tile, abs(b_shift))
+    panels, column_sums = _pack(b, tile, b_shift)
     bias = np.zeros(columns, np.int64) if bias is None else bias.astype(np.int64)
     column_terms = bias + wrap_int32(a_zero * b_zero * depth) - a_zero * column_sums
     reach = (128 + abs(a_zero - 128 * (not form.is_signed))) * (
