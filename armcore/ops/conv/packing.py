@@ -21,12 +21,7 @@ from armcore.runtime.tensor import Array, aligned_empty
 from armcore.runtime.threads import get_num_threads
 from armcore.runtime.window import Triple
 
-# A transposed block is read back at once, so it should stay in L1.
-_STAGING_BYTES = 8 << 10
-# Dense rows are read in place, a page of each of a few. Narrower types need more to fill a block.
-_FLOAT_ROWS_AT_ONCE, _STRIP_BYTES = 16, 4 << 10
 _CYCLES_PER_VECTOR = 6
-_UNUSED_FIELDS = dict.fromkeys(("taps", "centre", "points", "row_groups", "tile_rows", "stride"), 0)
 
 
 class _Job(NamedTuple):
@@ -45,71 +40,14 @@ class _Job(NamedTuple):
         task.launch(tensors, get_num_threads())
 
 
-def _is_one_axis(*axes: Pair) -> bool:
-    """Whether (size, stride) pairs, innermost first, step through memory as the first does."""
-    extent = axes[0][1]
-    for size, stride in axes:
-        if size > 1 and stride != extent:
-            return False
-        extent *= size
-    return True
-
-
 def _job(layout: str, stack: Array, vectors: int, depth: int, **fields: int) -> _Job:
-    """From (matrices, height, width, channels, columns), to panels of `depth` rows."""
-    matrices, height, width, channels, columns = stack.shape
-    matrix_stride, down, across, along, column_stride = stack.strides
-    taps, centre = fields.get("taps", 1), fields.get("centre", 0)
-    itemsize, area, native = stack.itemsize, height * width, kernels("packing")
-    if column_stride == itemsize:
-        block = _FLOAT_ROWS_AT_ONCE * 4 // itemsize
-        strip = round_up(_STRIP_BYTES // (LANES * itemsize), vectors)
-    else:
-        block, strip = round_up(ceil_div(_STAGING_BYTES, area * LANES * itemsize), 32), vectors
-    if area > 1 and channels % taps:  # Some lanes hold the end of one tap and the start of another.
-        block = channels
-    all_vectors = fields.get("all_vectors") or ceil_div(columns, LANES)
-    rows = {"height": height, "width": width, "channels": channels}
-    source = {
-        "rows": rows | {"down": down, "across": across, "along": along},
-        "columns": columns,
-        "column_stride": column_stride,
-        "matrix_stride": matrix_stride,
-        "itemsize": itemsize,
-        "padding": centre & 0xFF,
-        "taps_adjoin": _is_one_axis(
-            (1, itemsize), (width, across), (height, down), (channels, along)
-        ),
-    }
-    args = {
-        "source": source,
-        "all_vectors": all_vectors,
-        "vectors": vectors,
-        "depth": depth,
-        "block_channels": block,
-        "strip_vectors": strip,
-        "layout": native.LAYOUTS[layout],
-        "is_signed": stack.dtype.kind == "i",
-        **_UNUSED_FIELDS,
-        **fields,
-    }
-    panels = ceil_div(all_vectors, vectors)
-    cycles = _CYCLES_PER_VECTOR * matrices * all_vectors * max(depth, area * channels)
-    return _Job(
-        native.configure(args),
-        [(0, panels * vectors * LANES, vectors * LANES), (0, matrices, 1)],
-        int(matrices > panels),
-        mws_for(cycles, max(matrices, panels)).alone,
-        area * min(block, channels) * LANES * itemsize,
+    """From the last axes of (matrices, height, width, channels, columns) to panels of `depth`."""
+    routine, window, moved, working_size = kernels("packing").configure(
+        layout, stack, vectors, depth, **fields
     )
-
-
-def _flattened(stack: Array) -> Array:
-    """With all of a matrix's rows as channels, if a view allows it: their runs are then longer."""
-    axes = [(stack.shape[a], stack.strides[a]) for a in (3, 2, 1) if stack.shape[a] > 1]
-    if axes and not _is_one_axis(*axes):
-        return stack
-    return stack.reshape(len(stack), 1, 1, math.prod(stack.shape[1:4]), stack.shape[4])
+    panels, matrices = window[0][1] // window[0][2], window[1][1]
+    mws = mws_for(_CYCLES_PER_VECTOR * moved, max(matrices, panels)).alone
+    return _Job(routine, window, int(matrices > panels), mws, working_size)
 
 
 def _empty_panels(stack: Array, taps: int) -> tuple[Array, int]:
@@ -120,7 +58,6 @@ def _empty_panels(stack: Array, taps: int) -> tuple[Array, int]:
 
 def _pack_panels(stack: Array, vectors: int, taps: int, centre: int) -> Array:
     packed, depth = _empty_panels(stack, taps)
-    stack = _flattened(stack)
     layout = "floats" if taps == 1 else "integers"
     _job(layout, stack, vectors, depth, taps=taps, centre=centre).run(packed, stack)
     return packed
@@ -163,8 +100,7 @@ def pack_depthwise_floats(values: Array, bias: Array) -> Array:
     depth = 1 + values.shape[0] * values.shape[1]
     packed = aligned_empty((ceil_div(len(bias), LANES), depth, LANES), np.float32)
     packed[:, 0] = pack_bias(bias).reshape(-1, LANES)
-    stack = _flattened(values[None, None])
-    _job("floats", stack, 1, depth).run(packed[:, 1:], stack)
+    _job("floats", values, 1, depth).run(packed[:, 1:], values)
     return packed
 
 
@@ -178,7 +114,7 @@ def pack_depthwise_integers(
     units = row_groups, tile_rows, values.shape[1]
     packed = aligned_empty((ceil_div(values.shape[2], LANES), *units, LANES), np.int32)
     tile = {"row_groups": row_groups, "tile_rows": tile_rows, "stride": stride}
-    stack = values[None, :, :, None]
+    stack = values[:, :, None]
     _job("shifted", stack, 1, math.prod(units), taps=taps, centre=centre, **tile).run(packed, stack)
     return packed
 
@@ -192,9 +128,7 @@ def pack_winograd(values: Array, tile: Pair, width: int, multiple: int = LANES) 
     depth, outputs = len(transform) * values.shape[2], round_up(values.shape[3], multiple)
     packed = aligned_empty(outputs * depth, np.float32)
     fields = {"all_vectors": outputs // LANES, "points": len(transform)}
-    _job("transformed", values[None], width // LANES, depth, **fields).run(
-        packed, values, transform
-    )
+    _job("transformed", values, width // LANES, depth, **fields).run(packed, values, transform)
     return packed
 
 
@@ -210,13 +144,10 @@ class ChannelTotals(NamedTuple):
 def channel_totals(values: Array, zero_points: Any = 0) -> ChannelTotals:
     """Of 8-bit weights that are not empty, with one zero point or one for each channel."""
     channels = values.shape[-1]
-    # The order of a channel's weights does not matter, so they are read in that of memory.
-    axes = sorted(range(values.ndim - 1), key=values.strides.__getitem__, reverse=True)
-    values = values.transpose(*axes, -1)
-    stack = _flattened(values.reshape(1, -1, *(1, 1, *values.shape)[-3:]))
+    stack = values if values.ndim <= 4 else values.reshape(-1, *values.shape[-3:])
     centres = np.zeros(round_up(channels, LANES), np.int32)
     centres[:channels] = zero_points
-    totals = np.empty((len(centres) // LANES, 4, LANES), np.int64)
-    _job("totals", stack, 1, 8).run(totals, stack, centres)
-    planes = totals.transpose(1, 0, 2).reshape(4, -1)[:, :channels]
+    totals = np.empty((4, len(centres)), np.int64)
+    _job("totals", stack, 1, 0).run(totals, stack, centres)
+    planes = totals[:, :channels]
     return ChannelTotals(planes[0], planes[1], planes[2], planes[3])

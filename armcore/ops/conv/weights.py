@@ -8,15 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore.ops.codes import check_choice, check_zero_point, checked_quant, quantized_bounds
+from armcore.ops.codes import (
+    check_choice,
+    check_zero_point,
+    checked_quant,
+    flip_of,
+    quantized_bounds,
+)
 from armcore.ops.conv.packing import channel_totals
 from armcore.ops.matmul.requantize import (
     ACCUMULATORS,
     ROUNDINGS,
+    Accumulators,
     PackedStage,
     Rescaling,
-    fixed_point,
-    pack_stage,
     scale_ratios,
 )
 from armcore.runtime.cpu import TARGET
@@ -115,30 +120,32 @@ class Weights:
         self.quant = checked_quant(
             "weight_quant", w, self.dtype, channels=self.channels, may_be_zero=True
         )
-        if np.size(w.scale) > 1 and self.dtype != np.int8:
+        is_per_channel = isinstance(w.scale, np.ndarray)
+        if is_per_channel and self.dtype != np.int8:
             raise TypeError(f"per-channel weights have dtype {self.dtype}; expected int8")
-        if np.size(w.scale) > 1 and w.zero_point:
+        if is_per_channel and w.zero_point:
             raise ValueError(f"per-channel weight_quant has zero point {w.zero_point}; expected 0")
         if not self.keeps_sums:
             self.output_quant = checked_quant("output_quant", output, None)
             self._ratios = scale_ratios(x, w, output, self.rounding)
-        self._sums, self._magnitudes, *_ = channel_totals(self.values, w.zero_point)
+        totals = channel_totals(self.values, w.zero_point)
+        self._accumulators = Accumulators(self.bias, totals.sums, totals.magnitudes)
         # Symmetric int8 weights also take uint8, which reaches further from these zero points.
         as_unsigned = not w.zero_point and (0 <= x.zero_point < 64 or x.zero_point > 127)
-        largest = self._largest_sums(np.dtype(np.uint8) if as_unsigned else self.dtype)
-        if largest.max() >= 2**31:
+        reach = self._reach(np.dtype(np.uint8) if as_unsigned else self.dtype)
+        channel, largest = self._accumulators.largest(reach)
+        if largest >= 2**31:
             warnings.warn(
-                f"the 32-bit accumulator of output channel {largest.argmax()} can overflow "
-                f"(its bias is {self.bias[largest.argmax()]}); it will wrap",
+                f"the 32-bit accumulator of output channel {channel} can overflow "
+                f"(its bias is {self.bias[channel]}); it will wrap",
                 RuntimeWarning,
                 stacklevel=_callers_level(),
             )
 
-    def _largest_sums(self, input_dtype: np.dtype[Any]) -> Array:
-        limits, zero_point = np.iinfo(input_dtype), self.input_quant.zero_point
-        reach = max(limits.max - zero_point, zero_point - limits.min)
-        largest: Array = np.abs(self.bias.astype(np.int64)) + reach * self._magnitudes
-        return largest
+    def _reach(self, input_dtype: np.dtype[Any]) -> int:
+        """How far an input can be from its zero point."""
+        code = self.input_quant.zero_point + flip_of(input_dtype)
+        return max(255 - code, code)
 
     def output_dtype(self, input_dtype: np.dtype[Any]) -> np.dtype[Any]:
         """Refuses an input type that these weights do not go with."""
@@ -156,21 +163,18 @@ class Weights:
             check_zero_point("output_quant", self.output_quant, input_dtype)
         return input_dtype
 
-    def _rescaling(self, dtype: np.dtype[Any], groups: int) -> Rescaling:
+    def _rescaling(self, dtype: np.dtype[Any]) -> Rescaling:
         if self.keeps_sums:
             return Rescaling("raw")
         bounds = quantized_bounds(self.bounds, self.output_quant, dtype, self.rounding)
-        output = self.output_quant.zero_point, bounds, dtype
-        ratios = self._ratios.reshape(min(groups, self._ratios.size), -1)
-        if self.rounding == "float":
-            return Rescaling("float", ratios, 0, *output)
+        kind = "float" if self.rounding == "float" else "fixedpoint"
         if self.rounding == "tflite" and self._rounds_once:
-            return Rescaling("double", ratios, 0, *output)
-        multipliers, shifts = fixed_point(ratios)
-        return Rescaling("fixedpoint", multipliers, shifts, *output)
+            kind = "double"
+        return Rescaling(kind, self._ratios, 0, self.output_quant.zero_point, bounds, dtype)
 
     def stage(self, dtype: np.dtype[Any], form: Form, groups: int = 1) -> PackedStage:
         """The output stage, with the input's zero point folded into its bias."""
-        bias = self.bias - (self.input_quant.zero_point + form.shift) * self._sums
-        largest = self._largest_sums(dtype).reshape(groups, -1)
-        return pack_stage(self._rescaling(dtype, groups), bias.reshape(groups, -1), largest)
+        zero_point = self.input_quant.zero_point + form.shift
+        return self._accumulators.pack(
+            self._rescaling(dtype), zero_point, self._reach(dtype), groups
+        )

@@ -42,31 +42,14 @@ def scale_ratios(x: Quantization, w: Quantization, output: Quantization, roundin
     return ratios
 
 
-def fixed_point(ratios: Array) -> tuple[Array, Array]:
-    """`quantized_multiplier` of each ratio, as multipliers and shifts."""
-    fractions, exponents = np.frexp(ratios.astype(np.float64))
-    multipliers = (fractions * 2.0**31 + 0.5).astype(np.int64)
-    carries = multipliers >> 31
-    shifts = -exponents - carries
-    fits = shifts <= 31
-    return (multipliers >> carries) * fits, shifts * fits
-
-
 class PackedStage(NamedTuple):
     struct: dict[str, int]
     table: Array
 
 
-def pack_stage(stage: Any, bias: Array, largest: Any = None) -> PackedStage:
-    """Packs an OutputStage or Rescaling by vector of channels, each group starting on a vector.
-
-    `bias` is (groups, channels), and wraps to int32. `largest` bounds each sum, if known.
-    """
-    native, (groups, width) = kernels("packing"), bias.shape
+def _packed(stage: Any, channels: Array, is_bounded: bool) -> PackedStage:
+    native, (groups, width) = kernels("packing"), channels.shape
     recentre = 128 if stage.dtype == np.uint8 else 0  # Kernels narrow to signed bytes.
-    channels = np.empty(bias.shape, _CHANNEL)
-    channels["bias"], channels["largest"] = bias, 0 if largest is None else largest
-    channels["multiplier"], channels["shift"] = stage.multipliers, stage.shifts
     table = aligned_empty((groups * ceil_div(width, LANES), native.STAGE_PLANES, LANES), np.int32)
     kind = native.fill_stage(
         address_of(table),
@@ -74,7 +57,7 @@ def pack_stage(stage: Any, bias: Array, largest: Any = None) -> PackedStage:
         groups,
         width,
         native.STAGE_KINDS[stage.kind],
-        largest is not None and abs(stage.offset) <= 256,
+        is_bounded and abs(stage.offset) <= 256,
         stage.offset - recentre,
     )
     struct = {
@@ -86,6 +69,52 @@ def pack_stage(stage: Any, bias: Array, largest: Any = None) -> PackedStage:
         "recentre": recentre,
     }
     return PackedStage(struct, table)
+
+
+def pack_stage(stage: Any, bias: Array, largest: Any = None) -> PackedStage:
+    """Packs an OutputStage or Rescaling by vector of channels, each group starting on a vector.
+
+    `bias` is (groups, channels), and wraps to int32. `largest` bounds each sum, if known.
+    """
+    channels = np.empty(bias.shape, _CHANNEL)
+    channels["bias"], channels["largest"] = bias, 0 if largest is None else largest
+    channels["multiplier"], channels["shift"] = stage.multipliers, stage.shifts
+    return _packed(stage, channels, largest is not None)
+
+
+class Accumulators(NamedTuple):
+    """What decides a layer's sums besides its input: dense rows, with a value for each channel."""
+
+    bias: Array  # int32
+    weight_sums: Array  # These two are int64, and of centred weights.
+    magnitudes: Array
+
+    def _bounding(self, reach: int) -> tuple[int, int, int, int]:
+        return len(self.bias), address_of(self.bias), address_of(self.magnitudes), reach
+
+    def largest(self, reach: int) -> tuple[int, int]:
+        """The channel whose sum can be largest, and that bound, if no input is further than
+        `reach` from its zero point."""
+        found: tuple[int, int] = kernels("packing").first_largest_sum(*self._bounding(reach))
+        return found
+
+    def pack(self, stage: Rescaling, zero_point: int, reach: int, groups: int) -> PackedStage:
+        """As `pack_stage`, with the input's zero point folded into the bias.
+
+        The stage's multipliers are real ratios, of every kind: one, or one for each channel.
+        """
+        native, ratios = kernels("packing"), np.ascontiguousarray(stage.multipliers, np.float64)
+        channels = np.empty((groups, len(self.bias) // groups), _CHANNEL)
+        native.describe_layer(
+            address_of(channels),
+            *self._bounding(reach),
+            address_of(self.weight_sums),
+            zero_point,
+            address_of(ratios),
+            ratios.size > 1,
+            native.STAGE_KINDS[stage.kind],
+        )
+        return _packed(stage, channels, True)
 
 
 NO_STAGE = dict.fromkeys(("kind", "table", "offset", "low", "high", "recentre"), 0)

@@ -21,8 +21,8 @@ cdef enum:
     TRANSFORMED  # By the matrix in tensors[2].
     TOTALS  # Of the weights less the centres in tensors[2].
 
-LAYOUTS = {"floats": FLOATS, "integers": INTEGERS, "summed_integers": SUMMED_INTEGERS,
-           "shifted": SHIFTED, "transformed": TRANSFORMED, "totals": TOTALS}
+cdef dict LAYOUTS = {"floats": FLOATS, "integers": INTEGERS, "summed_integers": SUMMED_INTEGERS,
+                     "shifted": SHIFTED, "transformed": TRANSFORMED, "totals": TOTALS}
 
 ctypedef struct Args:
     Source source
@@ -51,7 +51,8 @@ cdef void put(const Args* args, const Block* block, char** tensors, Py_ssize_t i
     elif args.layout == TRANSFORMED:
         put_transformed(args, block, out, pitch, <const double*>tensors[2])
     else:
-        add_totals(args, block, <int64_t*>out, tensors[2] + index * VECTOR_BYTES)
+        add_totals(args, block, <int64_t*>tensors[0] + index * LANES,
+                   tensors[2] + index * VECTOR_BYTES)
 
 
 cdef void pack_panel(const Args* args, char** tensors, Py_ssize_t matrix, Py_ssize_t first_vector,
@@ -87,5 +88,4 @@ cdef void run(const void* configured, const Window* window, char** tensors,
             strip += args.strip_vectors
 
 
-def configure(Args args):
-    return routine(run, &args, sizeof(args))
+include "packing_plan.pxi"

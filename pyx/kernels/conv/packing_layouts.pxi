@@ -118,19 +118,19 @@ cdef void put_shifted(const Args* args, const Block* block, char* out) noexcept 
 
 cdef void add_totals(const Args* args, const Block* block, int64_t* totals,
                      const char* centres) noexcept nogil:
-    """Updates (sums, magnitudes, least, greatest), a vector of each."""
+    """Updates one vector's part of four planes: sums, magnitudes, least and greatest."""
     cdef Rows rows = block.rows
     cdef vi centre = vi_load(centres), zero = vi_set(0), weights, sums, magnitudes, least, greatest
     cdef int32_t[4][16] lanes
     cdef bint is_signed = args.is_signed
-    cdef Py_ssize_t tap, channel
+    cdef Py_ssize_t plane = args.all_vectors * LANES, tap, channel
     cdef Tap cursor = Tap(block.start, 0)
     cdef const char* start
     cdef int lane
     if not block.first_channel:
         for lane in range(LANES):
-            totals[lane] = totals[LANES + lane] = 0
-            totals[2 * LANES + lane], totals[3 * LANES + lane] = INT32_MAX, INT32_MIN
+            totals[lane] = totals[plane + lane] = 0
+            totals[2 * plane + lane], totals[3 * plane + lane] = INT32_MAX, INT32_MIN
     for tap in range(rows.height * rows.width):
         start = next_tap(&rows, &cursor)
         sums, magnitudes, least, greatest = zero, zero, vi_set(INT32_MAX), vi_set(INT32_MIN)
@@ -145,9 +145,9 @@ cdef void add_totals(const Args* args, const Block* block, int64_t* totals,
         vi_store(lanes[3], greatest)
         for lane in range(LANES):
             totals[lane] += lanes[0][lane]
-            totals[LANES + lane] += lanes[1][lane]
-            totals[2 * LANES + lane] = min(totals[2 * LANES + lane], <int64_t>lanes[2][lane])
-            totals[3 * LANES + lane] = max(totals[3 * LANES + lane], <int64_t>lanes[3][lane])
+            totals[plane + lane] += lanes[1][lane]
+            totals[2 * plane + lane] = min(totals[2 * plane + lane], <int64_t>lanes[2][lane])
+            totals[3 * plane + lane] = max(totals[3 * plane + lane], <int64_t>lanes[3][lane])
 
 
 cdef enum:

@@ -1,7 +1,8 @@
 # Writes the tables that requantize.pxi reads.
 
-from libc.math cimport fabs
+from libc.math cimport fabs, frexp
 from libc.stdint cimport uint32_t
+from libc.stdlib cimport llabs
 from routine cimport ceil_div
 from stage cimport *
 
@@ -78,3 +79,42 @@ def fill_stage(size_t table, size_t channels, Py_ssize_t groups, Py_ssize_t widt
             put_channel(planes + column % LANES, channel + group * width + column, kind,
                         recentred_offset)
     return kind
+
+
+cdef void split_ratio(Channel* channel) noexcept:
+    """Its real multiplier becomes armcore.quantization.quantized_multiplier's pair."""
+    cdef int exponent
+    cdef int64_t mantissa = <int64_t>(frexp(channel.multiplier, &exponent) * 2.0 ** 31 + 0.5)
+    if mantissa >> 31:
+        mantissa, exponent = mantissa >> 1, exponent + 1
+    if exponent < -31:
+        mantissa, exponent = 0, 0
+    channel.multiplier, channel.shift = mantissa, -exponent
+
+
+cdef inline int64_t largest_sum(size_t bias, size_t magnitudes, Py_ssize_t channel,
+                                int64_t reach) noexcept:
+    return llabs((<const int32_t*>bias)[channel]) + reach * (<const int64_t*>magnitudes)[channel]
+
+
+def first_largest_sum(Py_ssize_t count, size_t bias, size_t magnitudes, int64_t reach):
+    """(channel, bound), for inputs up to `reach` from their zero point."""
+    cdef Py_ssize_t i, found = 0
+    for i in range(count):
+        if largest_sum(bias, magnitudes, i, reach) > largest_sum(bias, magnitudes, found, reach):
+            found = i
+    return found, largest_sum(bias, magnitudes, found, reach)
+
+
+def describe_layer(size_t channels, Py_ssize_t count, size_t bias, size_t magnitudes, int64_t reach,
+                   size_t sums, int64_t zero_point, size_t ratios, bint is_per_channel, int kind):
+    """Fills Channels from int32 `bias`, the weights' int64 totals, and float64 `ratios`."""
+    cdef Channel* channel
+    cdef Py_ssize_t i
+    for i in range(count):
+        channel = <Channel*>channels + i
+        channel.bias = (<const int32_t*>bias)[i] - zero_point * (<const int64_t*>sums)[i]
+        channel.largest = largest_sum(bias, magnitudes, i, reach)
+        channel.multiplier, channel.shift = (<const double*>ratios)[i * is_per_channel], 0
+        if kind == FIXEDPOINT:
+            split_ratio(channel)
