@@ -15,11 +15,14 @@ from armcore.runtime.tensor import as_integer
 __all__ = ["Quantization", "quantized_multiplier"]
 
 _LARGEST_FLOAT32 = (2 - 2**-23) * 2**127
+_INFINITY_BITS = 0x7F800000
 
 
-def _checked_scale(scale: Any) -> Any:
+def _checked_scale(scale: Any) -> tuple[Any, Any]:
+    """The scale, and a float or bytes that equal scales share."""
     if isinstance(scale, (float, np.float32)) and 0 <= float(scale) <= _LARGEST_FLOAT32:
-        return array.array("f", (scale,))[0]
+        single = array.array("f", (scale,))[0]
+        return single, single
     given = scales = np.asarray(scale)
     if given.dtype.kind not in "fiu":
         raise TypeError(f"scale must be a number or numbers, got {scale!r}")
@@ -28,17 +31,21 @@ def _checked_scale(scale: Any) -> Any:
     if given.dtype != np.float32:
         with np.errstate(over="ignore", under="ignore"):
             scales = given.astype(np.float32)
-    if scales.size == 1 and 0 <= scales.item() < math.inf:
-        return scales.item()
-    if not (scales.min() >= 0 and scales.max() < math.inf):
+    key = data = scales.tobytes()
+    if np.frombuffer(data, np.uint32).max() >= _INFINITY_BITS:  # As is anything with a sign.
         unusable = given[~(np.isfinite(scales) & (scales >= 0))]
-        raise ValueError(f"scale must be finite and not negative, got {unusable[0]}")
-    return np.frombuffer(scales.tobytes(), np.float32)
+        if unusable.size:
+            raise ValueError(f"scale must be finite and not negative, got {unusable[0]}")
+        key = np.abs(scales).tobytes()  # -0.0 equals 0.0.
+    return (scales.item(),) * 2 if scales.size == 1 else (np.frombuffer(data, np.float32), key)
 
 
 def _checked_zero_point(zero_point: Any) -> int:
     if type(zero_point) is not int:
-        zero_points = set(np.asarray(zero_point).ravel().tolist())
+        given = np.asarray(zero_point).ravel()
+        if given.dtype.kind in "iu" and given.tobytes() == given[:1].tobytes() * given.size:
+            given = given[:1]
+        zero_points = set(given.tolist())
         if len(zero_points) != 1:
             raise ValueError(f"zero_point must be the same for every channel, got {zero_point!r}")
         zero_point = zero_points.pop()
@@ -54,10 +61,8 @@ class Quantization:
     __slots__ = ("_key", "_scale", "_zero_point")
 
     def __init__(self, scale: Any, zero_point: Any = 0) -> None:
-        self._scale = scale = _checked_scale(scale)
+        self._scale, self._key = _checked_scale(scale)
         self._zero_point = _checked_zero_point(zero_point)
-        # Bytes compare quickly, and differ only where values do once -0.0 has lost its sign.
-        self._key = scale if type(scale) is float else np.abs(scale).tobytes()
 
     @property
     def scale(self) -> Any:
