@@ -21,7 +21,7 @@ _INFINITY_BITS = 0x7F800000
 def _checked_scale(scale: Any) -> tuple[Any, Any]:
     """The scale, and a float or bytes that equal scales share."""
     if isinstance(scale, (float, np.float32)) and 0 <= float(scale) <= _LARGEST_FLOAT32:
-        single = array.array("f", (scale,))[0]
+        single = array.array("f", (float(scale),))[0]
         return single, single
     given = scales = np.asarray(scale)
     if given.dtype.kind not in "fiu":
