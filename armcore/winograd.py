@@ -7,28 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from armcore._native.planning import Operands
 from armcore.ops.codes import FLOAT32, check_array, check_choice
-from armcore.ops.conv.geometry import Axis, Geometry, as_pair, resolve_axis
+from armcore.ops.conv.geometry import as_pair, output_size
 from armcore.ops.conv.packing import pack_bias, pack_matrices, pack_winograd
-from armcore.ops.conv.winograd_kernels import WINOGRAD_TABLE
-from armcore.ops.matmul.gemm_kernels import Product, gemm_table
+from armcore.ops.conv.winograd_kernels import winograd_table
+from armcore.ops.epilogue import NO_EPILOGUE
+from armcore.ops.matmul.gemm_kernels import cheapest_tile
 from armcore.ops.operator import launch, written_to
-from armcore.runtime.cpu import ISA, LANES, kernels
-from armcore.runtime.kernel import Kernel, round_up
-from armcore.runtime.sharing import mws_for
-from armcore.runtime.tensor import (
-    Array,
-    Shape,
-    TensorInfo,
-    address_of,
-    as_array,
-    as_shape,
-    view_array,
-)
+from armcore.runtime.cpu import ISA, kernels
+from armcore.runtime.kernel import ceil_div, round_up
+from armcore.runtime.tensor import Array, Shape, TensorInfo, as_array, as_shape, view_array
 
 __all__ = ["Winograd"]
-
-_TRANSFORM_CYCLES_PER_VECTOR = 6
 
 
 def _four_sizes(shape: Any, name: str, least: int) -> Shape:
@@ -79,29 +70,28 @@ class Winograd:
         check_choice("padding", padding, ("same", "valid"))
         tile = tuple(n if k > 1 else 1 for n, k in zip(as_pair(tile, "tile"), kernel, strict=True))
         forms = [
-            form for form in WINOGRAD_TABLE if (form.tile, form.kernel) == (tile, tuple(kernel))
+            form for form in winograd_table() if (form.tile, form.size) == (tile, tuple(kernel))
         ]
         if not forms:
-            names = ", ".join(form.name for form in WINOGRAD_TABLE)
+            names = ", ".join(form.name for form in winograd_table())
             raise ValueError(
                 f"no form has tile {tile} and kernel {tuple(kernel)}; there are {names}"
             )
         self._form = forms[0]
         rows, columns = (
-            resolve_axis(name, size, k, 1, 1, None if padding == "same" else (0, 0))
+            output_size(name, size, k, 1, 1, None if padding == "same" else (0, 0))
             for name, size, k in zip(("rows", "columns"), sizes, kernel, strict=True)
         )
-        self._geometry = Geometry(batches, rows, columns, channels, outputs)
-        self._tiles = self._form.tiles(self._geometry)
-        per_image, width = self._tiles // max(batches, 1), round_up(outputs, 16)
+        self._output_shape = batches, rows, columns, outputs
+        per_image = ceil_div(rows, tile[0]) * ceil_div(columns, tile[1])
+        self._tiles, width = batches * per_image, round_up(outputs, 16)
         self._weights = self._form.points, channels, width
         self._inputs = self._form.points, round_up(self._tiles, 4), channels
         self._products = self._form.points, batches * round_up(per_image, 4), width
 
     @property
     def output_shape(self) -> Shape:
-        batches, rows, columns, _, outputs, *_ = self._geometry
-        return batches, rows.out_size, columns.out_size, outputs
+        return self._output_shape
 
     def weight_storage_size(self) -> int:
         return math.prod(self._weights)
@@ -125,7 +115,7 @@ class Winograd:
 
         def compute(matrices: Array) -> None:
             matrices[:, self._tiles :] = 0
-            self._transform("input", (matrices, x), x, matrices)
+            self._transform("input", (matrices, x), matrices)
 
         return written_to(_laid_out(storage, self._inputs), self._inputs, FLOAT32, (x,), compute)
 
@@ -134,22 +124,20 @@ class Winograd:
         inputs = _read(inputs, "inputs", self._inputs)
         weights = _read(weights, "weights", self._weights)
         points, depth, width = self._weights
-        floats = (tile for tile in gemm_table() if tile.taps == 1)
-        tile = min(floats, key=lambda tile: tile.cycles(self._tiles, depth, width))
-        panels = pack_matrices(weights, tile.vectors)
+        tile = cheapest_tile(self._tiles, depth, width, is_quantized=False)
+        operands = Operands(
+            kernels("gemm").run_address,
+            pack_matrices(weights, tile.vectors),
+            NO_EPILOGUE.struct(),
+            bias=np.zeros((points, width), np.float32),
+        )
 
         def compute(products: Array) -> None:
             products[:, self._tiles :] = 0
-            line = Axis(self._tiles, self._tiles, 1, 1, 1, 0, 4 * depth, 4 * width)
-            geometry = Geometry(1, Axis(1, 1, 1, 1, 1, 0), line, depth, width)
-            zeros = np.zeros((points, width), np.float32)
-            strides = inputs.strides[0], products.strides[0]
-            product = Product(geometry, points, *strides, 4, 4, panels, zeros, address_of(zeros))
-            launch(
-                "winograd multiply",
-                tile.kernel(product, f"{ISA}_f32_{tile.name}"),
-                (products, inputs),
-            )
+            used = (TensorInfo.of(matrices[:, : self._tiles]) for matrices in (products, inputs))
+            name = f"{ISA}_f32_{tile.name}"
+            kernel = tile.product_kernel(name, operands, *used, shares_weights=False)
+            launch("winograd multiply", kernel, (products, inputs))
 
         out = _laid_out(storage, self._products)
         return written_to(out, self._products, FLOAT32, (inputs,), compute)
@@ -161,21 +149,20 @@ class Winograd:
         padded = pack_bias(bias)
 
         def compute(y: Array) -> None:
-            self._transform("output", (y, products), y, products, address_of(padded))
+            self._transform("output", (y, products), products, padded)
 
         return written_to(out, self.output_shape, FLOAT32, (products,), compute)
 
     def _transform(
-        self, stage: str, tensors: tuple[Array, ...], image: Array, matrices: Array, bias: int = 0
+        self, stage: str, tensors: tuple[Array, ...], matrices: Array, bias: Array | None = None
     ) -> None:
-        geometry = self._geometry.with_strides(TensorInfo.of(image), TensorInfo.of(image))
-        layout = {"offset": 0, "plane": matrices.strides[0], "row": matrices.strides[1]}
-        args = self._form.args(geometry, 4, transformed=layout, products=layout, bias=bias)
-        kernel = Kernel(
+        kernel = self._form.stage_kernel(
             f"{ISA}_f32_{self._form.name}_{stage}",
-            kernels("winograd").configure(stage, args),
-            [(0, 1, 1), (0, self._tiles, 1)],
-            mws=mws_for(_TRANSFORM_CYCLES_PER_VECTOR * matrices.size / LANES, self._tiles),
-            working_size=args["zeros_size"],
+            stage,
+            TensorInfo.dense(self._output_shape, FLOAT32),
+            TensorInfo.dense(self._input_shape, FLOAT32),
+            matrices,
+            bias,
+            NO_EPILOGUE.struct(),
         )
         launch(f"winograd {stage} transform", kernel, tensors)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.matmul.fully_connected import FullyConnected
 from tests.support import assert_same_bits
 from tests.support.convolutions import KINDS, Layer, near_ties, random_layer
 from tests.support.peers import on_litert, on_onnxruntime
+from tests.support.weighted import Bound
 
 GEOMETRIES = [
     (3, 1, {"padding": "same"}),
@@ -75,5 +75,5 @@ def test_fully_connected_rounds_once_as_litert_does(rng, types):
         layer = Layer(
             "fully_connected", ties.x.reshape(-1, 1), ties.weights[0, 0], ties.bias, quants
         )
-        y = FullyConnected(layer.weights, layer.bias, **quants, rounding="tflite")(layer.x)
+        y = Bound(layer.but(rounding="tflite"))(layer.x)
         assert_same_bits(y, on_litert(layer, y.shape))

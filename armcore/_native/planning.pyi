@@ -1,13 +1,13 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from armcore.runtime.kernel import Kernel, Routine
-from armcore.runtime.tensor import Shape, TensorInfo
+from armcore.runtime.tensor import Array, Shape, TensorInfo
 
 COLUMN_STEP: int
 BYTES_PER_CYCLE: int
 
-def planning_threads() -> int: ...
+def both_mws(cycles: float, iterations: int) -> tuple[int, int]: ...
 def shared_kernel(
     name: str,
     routine: Routine,
@@ -19,18 +19,18 @@ def shared_kernel(
     flops: int = 0,
 ) -> Kernel: ...
 
-class Axis(NamedTuple):
+class LoopAxis(NamedTuple):
     extent: int
     strides: Shape
 
-def axes_of(shape: Shape, *strides: Shape) -> list[Axis]: ...
-def merged(axes: Iterable[Axis]) -> list[Axis]: ...
+def axes_of(shape: Shape, *strides: Shape) -> list[LoopAxis]: ...
+def merged(axes: Iterable[LoopAxis]) -> list[LoopAxis]: ...
 def with_dense_columns(
-    axes: list[Axis], sizes: Shape, *, broadcast: bool = False
-) -> list[Axis]: ...
-def elementwise_axes(output: TensorInfo, x: TensorInfo) -> list[Axis]: ...
-def binary_axes(output: TensorInfo, a: TensorInfo, b: TensorInfo) -> list[Axis]: ...
-def image_axes(output: TensorInfo, x: TensorInfo) -> list[Axis]: ...
+    axes: list[LoopAxis], sizes: Shape, *, broadcast: bool = False
+) -> list[LoopAxis]: ...
+def elementwise_axes(output: TensorInfo, x: TensorInfo) -> list[LoopAxis]: ...
+def binary_axes(output: TensorInfo, a: TensorInfo, b: TensorInfo) -> list[LoopAxis]: ...
+def image_axes(output: TensorInfo, x: TensorInfo) -> list[LoopAxis]: ...
 
 class Walker:
     def __init__(
@@ -44,7 +44,7 @@ class Walker:
         flops: int = 0,
         keep: Any = None,
     ) -> None: ...
-    def over(self, axes: Sequence[Axis]) -> Kernel: ...
+    def over(self, axes: Sequence[LoopAxis]) -> Kernel: ...
     def elementwise(self, output: TensorInfo, x: TensorInfo) -> Kernel: ...
     def binary(self, output: TensorInfo, a: TensorInfo, b: TensorInfo) -> Kernel: ...
     def image(self, output: TensorInfo, x: TensorInfo) -> Kernel: ...
@@ -52,7 +52,7 @@ class Walker:
 def walking_kernel(
     name: str,
     make_routine: Callable[[dict[str, Any]], Routine],
-    axes: Sequence[Axis],
+    axes: Sequence[LoopAxis],
     arguments: dict[str, Any],
     *,
     cycles: float,
@@ -61,3 +61,68 @@ def walking_kernel(
     keep: Any = None,
 ) -> Kernel: ...
 def copy_kernel(output: TensorInfo, x: TensorInfo) -> Kernel: ...
+
+class Operands:
+    def __init__(
+        self,
+        run: int,
+        weights: Array,
+        epilogue: tuple[dict[str, Any], Any],
+        *,
+        bias: Array | None = None,
+        stage: Any = None,
+        repeat_pattern: Array | None = None,
+        flip: int = 0,
+        zero_point: int = 0,
+        row_sum_factor: int = 0,
+    ) -> None: ...
+
+class GemmRow:
+    taps: int
+    rows: int
+    vectors: int
+    def __init__(self, taps: int, rows: int, vectors: int) -> None: ...
+    def product_cycles(self, rows: int, depth: int, columns: int) -> float: ...
+    def product_kernel(
+        self, name: str, operands: Operands, output: TensorInfo, a: TensorInfo, shares_weights: bool
+    ) -> Kernel: ...
+
+class DepthwiseRow:
+    taps: int
+    size: int
+    stride: int
+    rows: int
+    columns: int
+    def __init__(
+        self, taps: int, size: int, stride: int, rows: int, columns: int, filter: int
+    ) -> None: ...
+    def row_groups(self, kernel: int, stride: int) -> int: ...
+
+class WinogradRow:
+    tile: tuple[int, int]
+    size: tuple[int, int]
+    points: int
+    def __init__(
+        self, tile: tuple[int, int], size: tuple[int, int], gemm_rows: Iterable[GemmRow]
+    ) -> None: ...
+    def stage_kernel(
+        self,
+        name: str,
+        stage: str,
+        output: TensorInfo,
+        x: TensorInfo,
+        matrices: Array,
+        bias: Array | None,
+        epilogue: tuple[dict[str, Any], Any],
+    ) -> Kernel: ...
+
+class Planner:
+    def __init__(self, layer: Any, rows: dict[str, Any]) -> None: ...
+    def __call__(
+        self, output: TensorInfo, x: TensorInfo, residual: TensorInfo | None = None
+    ) -> Kernel: ...
+    def estimates(self, size: Shape) -> dict[str, float]: ...
+    def best(self, size: Shape) -> tuple[str, float, Hashable]: ...
+    def restricted(self, packings: Sequence[Hashable]) -> Planner: ...
+
+def fuse(layers: list[Any], l2_size: int) -> list[tuple[int, int, Kernel]]: ...

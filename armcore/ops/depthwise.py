@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
-from armcore.ops.conv.base import Candidate, Convolution
-from armcore.ops.conv.depthwise_kernels import depthwise_table
+from armcore.ops.conv.base import Convolution
+from armcore.ops.conv.ops import ConvolveDepthwise
 from armcore.quantization import Quantization
 from armcore.runtime.tensor import Array, as_integer
 
@@ -35,7 +34,8 @@ class DepthwiseConv2d(Convolution):
         method: str | None = None,
         depth_multiplier: int | None = None,
     ) -> None:
-        self._take_keywords(stride, padding, dilation, layout, kernel, method)
+        fields = self._take_keywords(stride, padding, dilation, layout, kernel, method)
+        fields |= {"output_quant": output_quant, "rounding": rounding}
         values = self._own_weights(weights)
         if layout == "NCHW":
             if values.ndim != 4 or values.shape[1] != 1:
@@ -43,8 +43,8 @@ class DepthwiseConv2d(Convolution):
             values = values[:, 0].transpose(1, 2, 0)
         elif values.ndim != 3:
             raise ValueError(f"weights have shape {values.shape}; expected (KH, KW, C*M)")
-        quants = input_quant, weight_quant, output_quant
-        self._take_weights(values, bias, activation, quants, rounding)
+        quants = input_quant, weight_quant
+        self._take_weights(ConvolveDepthwise(**fields), values, bias, activation, quants)
         self._multiplier = depth_multiplier
         if depth_multiplier is not None and values.shape[2] % as_integer(
             depth_multiplier, "depth_multiplier", 1
@@ -54,15 +54,8 @@ class DepthwiseConv2d(Convolution):
                 f"expected a divisor of the weights' {values.shape[2]} channels"
             )
 
-    def _table(self) -> Sequence[Candidate]:
-        return depthwise_table()
-
     def _check_channels(self, channels: int) -> None:
         filters = self._weights.channels
-        if not channels or filters % channels:
-            raise ValueError(
-                f"weights have {filters} channels; expected a multiple of x's {channels} channels"
-            )
         if self._multiplier not in (None, filters // channels):
             raise ValueError(
                 f"depth_multiplier is {self._multiplier}, but weights have {filters} channels and "

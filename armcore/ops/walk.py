@@ -10,7 +10,6 @@ import numpy as np
 from armcore._native.planning import (
     BYTES_PER_CYCLE,
     COLUMN_STEP,
-    Axis,
     Walker,
     axes_of,
     binary_axes,
@@ -21,6 +20,7 @@ from armcore._native.planning import (
     walking_kernel,
     with_dense_columns,
 )
+from armcore._native.planning import LoopAxis as Axis
 from armcore.runtime.cpu import ISA, LANES
 from armcore.runtime.tensor import Shape, TensorInfo, as_integer
 from armcore.runtime.window import MAX_DIMENSIONS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from armcore._native.scheduler import Task
 from armcore.runtime.tensor import Shape, as_integer
@@ -13,13 +13,6 @@ from armcore.runtime.window import Triple, Window, checked_dimension
 
 Routine = tuple[int, bytes]
 Mws = int | Callable[[int], int]
-
-
-class TunedMws(NamedTuple):
-    """For a call on its own, which must wake the threads, and in a network, where they wait."""
-
-    alone: int
-    in_network: int
 
 
 @dataclass(frozen=True)
@@ -71,11 +64,6 @@ def round_up(count: int, unit: int) -> int:
     return ceil_div(count, unit) * unit
 
 
-def covering(*extents_and_steps: tuple[int, int]) -> list[Triple]:
-    """Window triples from 0, each extent rounded up to its step."""
-    return [(0, round_up(extent, step), step) for extent, step in extents_and_steps]
-
-
 class Kernel(Task):
     """Holds no tensor pointers. `keep` owns whatever memory the routine's arguments point to.
 
@@ -92,7 +80,7 @@ class Kernel(Task):
         *,
         split_dimension: int = 1,
         hints: Hints | None = None,
-        mws: Mws | TunedMws = 1,
+        mws: Mws = 1,
         working_size: int = 0,
         parallelisable: bool = True,
         keep: Any = None,
@@ -101,7 +89,6 @@ class Kernel(Task):
         if hints is not None and not isinstance(hints, Hints):
             raise TypeError(f"hints must be a Hints, got {type(hints).__name__}")
         hints = hints or Hints(split_dimension)
-        mws, network_mws = mws if isinstance(mws, TunedMws) else (mws, 0)
         super().__init__(
             routine,
             tuple(window if isinstance(window, Window) else Window(window)),
@@ -111,7 +98,7 @@ class Kernel(Task):
             _checked_mws(mws),
             parallelisable,
             working_size,
-            network_mws,
+            0,
             name,
             keep,
             flops,

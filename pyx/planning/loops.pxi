@@ -12,8 +12,8 @@ ctypedef struct Nest:
     int count, operands
     Loop loops[MOST_AXES + 1]
 
-Axis = namedtuple("Axis", ["extent", "strides"], module="armcore.ops.walk")
-Axis.__doc__ = "One loop. `strides` are in bytes: the output's, then each input's."
+LoopAxis = namedtuple("Axis", ["extent", "strides"], module="armcore.ops.walk")
+LoopAxis.__doc__ = "One loop. `strides` are in bytes: the output's, then each input's."
 
 cdef object new_tuple = tuple.__new__
 
@@ -79,7 +79,7 @@ cdef list axes_in(const Nest* nest):
     cdef list axes = []
     for d in range(nest.count):
         strides = [nest.loops[d].strides[operand] for operand in range(nest.operands)]
-        axes.append(new_tuple(Axis, (nest.loops[d].extent, tuple(strides))))
+        axes.append(new_tuple(LoopAxis, (nest.loops[d].extent, tuple(strides))))
     return axes
 
 

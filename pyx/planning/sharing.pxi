@@ -25,7 +25,7 @@ ctypedef struct Sharing:
 cdef object blank_task = Task.__new__, fill_task = Task.__init__
 
 
-cpdef Py_ssize_t planning_threads() except -1:
+cdef Py_ssize_t planning_threads() except -1:
     return min(max(2, <Py_ssize_t>threads.usable_cores()), 32)
 
 
@@ -108,6 +108,11 @@ cdef new_kernel(name, routine, const Sharing* sharing, working_size, keep, flops
     fill_task(kernel, routine, triples_of(&sharing.window, sharing.rank), sharing.dimension, False,
               0, sharing.mws.alone, True, working_size, sharing.mws.in_network, name, keep, flops)
     return kernel
+
+
+def both_mws(double cycles, Py_ssize_t iterations):
+    cdef Mws mws = mws_for(cycles, iterations, planning_threads())
+    return mws.alone, mws.in_network
 
 
 def shared_kernel(name, routine, double cycles, extents, *, working_size=0, keep=None, flops=0):

@@ -1,5 +1,7 @@
 """Layers fused over row bands give the bits that they give one after another."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from armcore.runtime.tensor import TensorInfo
 from tests.support import SIDES, assert_same_bits, guarded, guarded_empty, poisoned
 from tests.support.convolutions import FLOAT_TYPES, TYPES, random_layer, random_values
 from tests.support.strategies import hints
+from tests.support.weighted import Bound
 
 
 def run_apart(rng, types, shape, recipes, residual=False):
@@ -18,11 +21,13 @@ def run_apart(rng, types, shape, recipes, residual=False):
     first = x = random_values(rng, shape, TYPES[types][0])
     layers, extra = [], []
     for index, (kind, size, width, keywords) in enumerate(recipes):
-        op = random_layer(rng, kind, types, x.shape, size, width, **keywords).operator()
+        layer = random_layer(rng, kind, types, x.shape, size, width, **keywords)
         if residual and index == len(recipes) - 1:
-            extra = [random_values(rng, op.plan(x.shape).output_shape, x.dtype)]
+            extra = [random_values(rng, layer.operator().plan(x.shape).output_shape, x.dtype)]
+        op = Bound(layer, residual=bool(extra))
         y = op._run((x, *extra))
-        layers.append(chain.Layer(op, TensorInfo.of(x), TensorInfo.of(y), bool(extra)))
+        planner = op.planner(*map(TensorInfo.of, (x, *extra)))
+        layers.append((planner, TensorInfo.of(x), TensorInfo.of(y)))
         x = y
     return layers, [first, *extra], x
 
@@ -61,9 +66,9 @@ def blocks(draw):
     side=st.sampled_from(SIDES),
 )
 def test_any_block_under_any_split(recipes, types, shape, residual, tall_bands, threads, how, side):
-    residual &= types in FLOAT_TYPES and recipes[-1][0] == "conv"
+    residual &= types in FLOAT_TYPES
     layers, inputs, expected = run_apart(np.random.default_rng(0), types, shape, recipes, residual)
-    largest_cache_overflowed = 2 * layers[0].output.nbytes // shape[0] - 2
+    largest_cache_overflowed = 2 * layers[0][2].nbytes // shape[0] - 2
     ((start, stop, kernel),) = fuse_with_cache(layers, largest_cache_overflowed * tall_bands)
     assert (start, stop) == (0, len(layers))
     out, space = poisoned(expected, side), guarded_empty(threads * kernel.working_size, "u1", side)
@@ -85,3 +90,29 @@ def test_layers_that_fit_in_cache_or_cannot_run_in_bands_stay_apart(rng):
         with ac.num_threads(1):
             layers = run_apart(rng, "f32", (1, 12, 12, 4), recipes)[0]
         assert [fused[:2] for fused in fuse_with_cache(layers, cache)] == spans
+
+
+def test_a_residual_or_another_kind_of_layer_ends_a_chain(rng):
+    recipes = [("conv", 1, 4, {}), ("depthwise", 3, 1, {"padding": 1}), ("conv", 1, 4, {})]
+    plain = run_apart(rng, "f32", (1, 12, 12, 4), recipes)[0]
+    for index, span in enumerate([(1, 3), (0, 2), (0, 3)]):
+        layers = list(plain)
+        layers[index] = run_apart(rng, "f32", (1, 12, 12, 4), recipes[index:][:1], True)[0][0]
+        assert [fused[:2] for fused in fuse_with_cache(layers, 0)] == [span]
+    layers = [(print, *plain[0][1:]), *plain[1:]]
+    assert [fused[:2] for fused in fuse_with_cache(layers, 0)] == [(1, 3)]
+
+
+def test_a_layer_that_prefers_winograd_for_one_image_or_for_all_stays_out(rng):
+    """A chain configures its links for one image, whose best kernel may not be the batch's."""
+    after = Bound(random_layer(rng, "depthwise", "f32", (1, 1, 1, 24), padding=1))
+    methods = set()
+    for channels, side in itertools.product(range(1, 17), range(1, 13)):
+        layer = random_layer(rng, "conv", "f32", (1, 1, 1, channels), 3, 24, padding=1)
+        x, y = (TensorInfo.dense((9, side, side, n), np.float32) for n in (channels, 24))
+        planner = Bound(layer).planner(x)
+        is_gemm = tuple("gemm" in planner.best((n, side, side))[0] for n in (1, 9))
+        fused = fuse_with_cache([(planner, x, y), (after.planner(y), y, y)], 0)
+        assert bool(fused) == all(is_gemm)
+        methods.add(is_gemm)
+    assert len(methods) > 1

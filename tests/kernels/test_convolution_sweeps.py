@@ -1,6 +1,7 @@
 """Every kernel against the reference, over each kind of tail, border and split."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,6 @@ from hypothesis import strategies as st
 
 import armcore as ac
 from armcore import reference
-from armcore.ops.matmul.fully_connected import FullyConnected
 from armcore.ops.matmul.requantize import ACCUMULATORS
 from armcore.scheduler import Hints
 from tests.support import SIDES, assert_close, assert_same_bits, guarded, surrounded, thinned
@@ -25,6 +25,7 @@ from tests.support.convolutions import (
     tolerance,
 )
 from tests.support.strategies import hints, layers
+from tests.support.weighted import Bound
 
 TILED = [(3, 1), (3, 2), (5, 1), (5, 2)]
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -163,7 +164,8 @@ def test_a_residual_is_added_before_the_activation(rng, size, types):
     layer = random_layer(rng, "conv", types, (2, 7, 9, 6), size, 37, padding="same")
     residual = random_values(rng, layer.expected.shape, layer.x.dtype)
     expected = np.maximum(layer.expected + residual, 0)
-    for name, op in layer.but(activation="relu").operators().items():
+    for name in layer.operators():
+        op = Bound(layer.but(activation="relu", kernel=name), residual=True)
         y = op._run((guarded(layer.x), guarded(residual)))
         assert_close(y, expected, tolerance(name), name)
 
@@ -171,10 +173,10 @@ def test_a_residual_is_added_before_the_activation(rng, size, types):
 @every_type
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 def test_fully_connected(rng, rounding, types):
-    for rows, depth, width in [((), 7, 3), ((1,), 130, 65), ((2, 5), 33, 17)]:
+    for rows, depth, width in [((), 7, 3), ((1,), 130, 65), ((2, 5), 33, 17), ((1, 2, 1, 3), 9, 4)]:
         layer = random_layer(rng, "conv", types, (1, 1, 10, depth), 1, width, rounding=rounding)
         x = layer.x.flat[: np.prod(rows, dtype=int) * depth].reshape(*rows, depth)
         parameters = layer.weights[0, 0], layer.bias
-        op = FullyConnected(*parameters, **layer.keywords)
+        op = Bound(replace(layer, kind="fully_connected", weights=parameters[0]))
         expected = reference.fully_connected(x, *parameters, **layer.keywords)
         assert_close(run_guarded(op, x, expected), expected)

@@ -1,46 +1,53 @@
 """The splits that only larger machines choose, whose windows overhang in both dimensions."""
 
+import itertools
+
 import pytest
 
 import armcore as ac
-from armcore.runtime import sharing
-from tests.support.convolutions import random_layer
+from tests.support import assert_close
+from tests.support.convolutions import random_layer, run_guarded, tolerance
+
+
+def plan_for(monkeypatch, cores):
+    monkeypatch.setattr("armcore.runtime.threads.usable_cores", lambda: cores)
 
 
 @pytest.mark.parametrize(
-    ("family", "types", "shape", "size"),
+    ("family", "types", "channels", "size"),
     [
-        ("winograd_4x4_3x3", "f32", (1, 17, 19, 24), 3),
-        ("winograd_2x2_3x3", "f16", (1, 9, 9, 24), 3),
-        ("gemm", "f32", (1, 7, 7, 72), 1),
-        ("gemm", "s8_per_channel", (1, 7, 7, 24), 3),
+        ("winograd_4x4_3x3", "f32", 120, 3),
+        ("winograd_2x2_3x3", "f16", 120, 3),
+        ("gemm", "f32", 520, 1),
+        ("gemm", "s8_per_channel", 120, 3),
     ],
 )
-@pytest.mark.parametrize("threads", [1, 3, 4])
-def test_blocks_stay_inside_the_tensors(monkeypatch, rng, family, types, shape, size, threads):
-    blocks = []
-
-    def overhanging_blocks(cycles, extents):
-        blocks.extend(sharing._in_blocks(cycles, extents))
-        return blocks[-1:]
-
-    monkeypatch.setattr(sharing, "_along_one", overhanging_blocks)
-    layer = random_layer(rng, "conv", types, shape, size, 70, padding="same")
-    with ac.num_threads(threads):
-        layer.check(family=family)
-    assert blocks
+def test_blocks_stay_inside_the_tensors(monkeypatch, rng, family, types, channels, size):
+    """Which problems are split in blocks depends on the target, so this looks for one."""
+    for outputs, cores, side in itertools.product((70, 134, 262), (8, 16, 32), range(3, 24, 2)):
+        plan_for(monkeypatch, cores)
+        shape = 1, side, side, channels
+        layer = random_layer(rng, "conv", types, shape, size, outputs, padding="same")
+        op = layer.operator(kernel=family)
+        if (plan := op.plan(shape, layer.x.dtype)).hints.split_dimension == "all":
+            break
+    assert plan.hints.split_dimension == "all" and plan.window[1][2] > 1
+    for count in (1, 3, 4):
+        with ac.num_threads(count):
+            y = run_guarded(op, layer.x, layer.expected)
+        assert_close(y, layer.expected, tolerance(family))
 
 
 @pytest.mark.parametrize("cores", [4, 16, 96])
 def test_the_default_split_is_right_on_any_machine(monkeypatch, rng, cores):
-    monkeypatch.setattr(sharing, "usable_cores", lambda: cores)
+    plan_for(monkeypatch, cores)
     layer = random_layer(rng, "conv", "f32", (1, 19, 19, 48), 3, 136, padding="same")
     with ac.num_threads(4):
         layer.check(family="winograd_4x4_3x3")
 
 
 def test_a_small_deep_layer_gives_sixteen_cores_work(monkeypatch, rng):
-    monkeypatch.setattr(sharing, "usable_cores", lambda: 16)
+    plan_for(monkeypatch, 16)
     layer = random_layer(rng, "conv", "f32", (1, 28, 28, 128), 3, 128, padding="same")
     with ac.num_threads(16):
         plan = ac.Conv2d(layer.weights, padding="same").plan(layer.x.shape)

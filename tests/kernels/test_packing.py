@@ -8,7 +8,7 @@ import pytest
 
 import armcore as ac
 from armcore.ops.conv import packing
-from armcore.ops.conv.winograd_kernels import WINOGRAD_TABLE
+from armcore.ops.conv.winograd_kernels import winograd_table
 from armcore.ops.conv.winograd_matrices import matrices
 from armcore.ops.matmul.requantize import Accumulators, Rescaling, pack_stage
 from armcore.quantization import quantized_multiplier
@@ -20,7 +20,7 @@ from tests.support import guarded, guarded_empty
 FLOAT_FORMS = [("f4", 1, 0), ("f2", 1, 0)]
 INTEGER_FORMS = [("i1", 2, 0), ("i1", 2, -128), ("u1", 2, 201), ("i1", 4, 0), ("u1", 4, 128)]
 every_form = pytest.mark.parametrize(("dtype", "taps", "centre"), FLOAT_FORMS + INTEGER_FORMS)
-every_winograd = pytest.mark.parametrize("form", WINOGRAD_TABLE, ids=lambda form: form.name)
+every_winograd = pytest.mark.parametrize("form", winograd_table(), ids=lambda form: form.name)
 
 
 @pytest.fixture(autouse=True)
@@ -191,7 +191,7 @@ def test_depthwise_integers(rng, dtype, taps, centre, shape, tile_rows, stride):
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
 @pytest.mark.parametrize(("channels", "outputs", "vectors"), [(1, 1, 1), (6, 53, 2), (35, 17, 3)])
 def test_winograd_panels(rng, form, dtype, channels, outputs, vectors):
-    values = random_weights(rng, (*form.kernel, channels, outputs), dtype)
+    values = random_weights(rng, (*form.size, channels, outputs), dtype)
     expected = panel_bytes(transformed(values, form.tile), vectors)
     for view in itertools.islice(layouts(values), 0, None, 4):
         assert packing.pack_winograd(view, form.tile, vectors * LANES).tobytes() == expected
@@ -201,7 +201,7 @@ def test_winograd_panels(rng, form, dtype, channels, outputs, vectors):
 def test_winograd_sums_in_the_order_of_the_taps(rng, form):
     """Huge taps that cancel swallow the small ones before them, and spare those after."""
     choices = np.float32([2.0**70, -(2.0**70), 1, 3, 0, -0.0, 1e-42])
-    values = rng.choice(choices, (*form.kernel, 9, 64))
+    values = rng.choice(choices, (*form.size, 9, 64))
     expected = panel_bytes(transformed(values, form.tile), 2)
     assert packing.pack_winograd(values, form.tile, 2 * LANES).tobytes() == expected
 
@@ -209,7 +209,7 @@ def test_winograd_sums_in_the_order_of_the_taps(rng, form):
 @every_winograd
 @pytest.mark.parametrize("odd", [np.inf, -np.inf, np.nan, 3e38])
 def test_winograd_of_weights_that_are_not_finite_or_overflow(rng, form, odd):
-    values = random_weights(rng, (*form.kernel, 9, 20), "f4")
+    values = random_weights(rng, (*form.size, 9, 20), "f4")
     values[0, 0, 5, 3] = values[-1, -1, 8, 19] = values[0, 0, 8, 19] = odd
     packed = packing.pack_winograd(values, form.tile, 48, 48).reshape(-1, 48)
     np.testing.assert_array_equal(packed, extended(transformed(values, form.tile), 1, 48))

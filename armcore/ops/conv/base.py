@@ -1,29 +1,24 @@
-"""What the convolutions share: their keywords, and the choice among a table of kernels."""
+"""What the public convolutions share: their keywords, and calling their Op on arrays."""
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-import numpy as np
-
+from armcore._native.planning import Planner
 from armcore.ops.codes import check_choice
-from armcore.ops.conv.geometry import (
-    Geometry,
-    activation_bounds,
-    as_padding,
-    as_pair,
-    resolve_axis,
-)
-from armcore.ops.conv.weights import TYPE_NAMES, Weights
-from armcore.ops.epilogue import NO_EPILOGUE, Epilogue
+from armcore.ops.constants import Constant
+from armcore.ops.conv.choice import compatible
+from armcore.ops.conv.geometry import activation_bounds, as_padding, as_pair
+from armcore.ops.conv.layer import shared_weights
+from armcore.ops.conv.weighted import Weighted
+from armcore.ops.conv.weights import Weights
+from armcore.ops.epilogue import Epilogue
+from armcore.ops.op import Fact, Openness
 from armcore.ops.operator import Operator
-from armcore.runtime.cpu import ISA
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import Array, Shape, TensorInfo, as_array
-
-Packed = TypeVar("Packed")
 
 
 class KernelInfo(NamedTuple):
@@ -35,50 +30,29 @@ class KernelInfo(NamedTuple):
     is_default: bool
 
 
-class Problem(NamedTuple):
-    operator: Convolution
-    geometry: Geometry
-    dtype: np.dtype[Any]
-    epilogue: Epilogue = NO_EPILOGUE
-    slopes: Array | None = None
-
-    @property
-    def weights(self) -> Weights:
-        return self.operator._weights
-
-    @property
-    def flops(self) -> int:
-        return 2 * self.geometry.pixels * self.weights.values.size
-
-
-class Candidate(Protocol):
-    """One row of an operator's table of kernels."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def method(self) -> str: ...
-    def supports(self, problem: Problem) -> bool: ...
-    def estimate(self, problem: Problem) -> float: ...
-    def build(self, problem: Problem, name: str) -> Kernel: ...
+def _constant_fact(array: Array, quant: Any = None) -> Fact:
+    return Fact(array.shape, array.dtype, quant, Constant.of(array))
 
 
 class Convolution(Operator):
-    _weights: Weights
-    _groups = 1
+    _op: Weighted
 
     def _take_keywords(
         self, stride: Any, padding: Any, dilation: Any, layout: str, kernel: Any, method: Any
-    ) -> None:
+    ) -> dict[str, Any]:
+        """Gives them as the Op's fields."""
         check_choice("layout", layout, ("NHWC", "NCHW"))
         for name, value in (("kernel", kernel), ("method", method)):
             if value is not None and not isinstance(value, str):
                 raise TypeError(f"{name} must be a string, got {type(value).__name__}")
-        self._stride, self._dilation = as_pair(stride, "stride"), as_pair(dilation, "dilation")
-        self._padding, self._layout = as_padding(padding), layout
-        self._filter, self._method, self._was_unpickled = kernel or "", method, False
-        self._to_kernel_axes = (0, 2, 3, 1) if layout == "NCHW" else None
-        self._packed: dict[Hashable, Any] = {}
+        self._layout, self._to_kernel_axes = layout, (0, 2, 3, 1) if layout == "NCHW" else None
+        return {
+            "stride": as_pair(stride, "stride"),
+            "dilation": as_pair(dilation, "dilation"),
+            "padding": as_padding(padding),
+            "kernel": kernel or "",
+            "method": method,
+        }
 
     def _own_weights(self, weights: Any) -> Array:
         """The private copy that was made for pickling, to save making another."""
@@ -88,24 +62,25 @@ class Convolution(Operator):
         return as_array(args[0] if args else keywords["weights"], "weights")
 
     def _take_weights(
-        self,
-        values: Array,
-        bias: Any,
-        activation: Any,
-        quants: tuple[Any, Any, Any],
-        rounding: str,
-        rounds_once: bool = False,
+        self, op: Weighted, values: Array, bias: Any, activation: Any, quants: tuple[Any, Any]
     ) -> None:
+        """`quants` are the input's and the weights'."""
         if not values.size:
             raise ValueError("weights are empty; expected every size to be at least 1")
-        bounds = activation_bounds(activation)
-        self._weights = Weights(values, bias, bounds, quants, rounding, rounds_once)
-        self._default_dtype = values.dtype
+        changes: Any = op
+        self._op = replace(changes, epilogue=Epilogue(*activation_bounds(activation)))
+        rule = self._op.requantizing(*quants)
+        self._weights = Weights(values, bias, *rule)
+        self._input_quant, self._default_dtype = quants[0], values.dtype
+        self._constants = _constant_fact(values, quants[1]), _constant_fact(self._weights.bias)
+        self._planners: dict[tuple[Any, int], Planner] = {}
+        if self._weights.is_quantized:
+            shared_weights(*(fact.constant for fact in self._constants), rule, self._weights)
 
     @classmethod
     def _unpickle(cls, args: Any, keywords: Any) -> Operator:
-        operator: Convolution = cls(*args, **keywords)
-        operator._was_unpickled = True
+        operator: Any = cls(*args, **keywords)
+        operator._op = replace(operator._op, lenient=True)
         return operator
 
     @classmethod
@@ -114,79 +89,39 @@ class Convolution(Operator):
         result: Array = cls(weights, bias, **keywords)(x, **call)
         return result
 
-    def _table(self) -> Sequence[Candidate]:
-        raise NotImplementedError
+    def _facts(self, *inputs: TensorInfo) -> Sequence[Fact]:
+        shape, _, dtype = inputs[0]
+        if len(shape) != 4:
+            raise ValueError(f"x has shape {shape}; expected four dimensions, {self._layout}")
+        return Fact(shape, dtype, self._input_quant), *self._constants
+
+    def _infer(self, *inputs: TensorInfo) -> TensorInfo:
+        facts = self._facts(*inputs)
+        x = facts[0]
+        self._weights.output_dtype(x.dtype)  # Its errors say more than the Op's.
+        (output,) = self._op.infer(*facts)
+        self._check_channels(x.shape[3])
+        # Even for an empty output, which needs no kernel: a wrong filter is still wrong.
+        if (key := (x.dtype, x.shape[3])) not in self._planners:
+            self._planners[key] = self._op.prepare(output, facts, Openness.NONE)
+        return TensorInfo.dense(output.shape, output.dtype)
 
     def _check_channels(self, channels: int) -> None:
-        raise NotImplementedError
+        """For what a subclass demands beyond its Op."""
 
-    def _pack_once(self, key: Hashable, pack: Callable[[], Packed]) -> Packed:
-        if key not in self._packed:
-            with np.errstate(under="ignore"):
-                self._packed.setdefault(key, pack())
-        packed: Packed = self._packed[key]
-        return packed
-
-    def _problem(self, x: TensorInfo) -> Problem:
-        if len(x.shape) != 4:
-            raise ValueError(f"x has shape {x.shape}; expected four dimensions, {self._layout}")
-        self._weights.output_dtype(x.dtype)
-        self._check_channels(x.shape[3])
-        rows, columns = (
-            resolve_axis(
-                name,
-                x.shape[1 + axis],
-                self._weights.values.shape[axis],
-                self._stride[axis],
-                self._dilation[axis],
-                None if isinstance(self._padding, str) else self._padding[axis],
-            )
-            for axis, name in enumerate(("rows", "columns"))
-        )
-        geometry = Geometry(x.shape[0], rows, columns, x.shape[3], self._weights.channels)
-        return Problem(self, geometry, x.dtype)
-
-    def _infer(self, x: TensorInfo, *residual: TensorInfo) -> TensorInfo:
-        problem = self._problem(x)
-        geometry = problem.geometry
-        if not geometry.pixels:  # No kernel will be configured, but a wrong filter is still wrong.
-            self._choose(problem, self._compatible(problem))
-        shape = x.shape[0], geometry.rows.out_size, geometry.columns.out_size, geometry.out_channels
-        return TensorInfo.dense(shape, self._weights.output_dtype(x.dtype))
-
-    def _compatible(self, problem: Problem) -> dict[str, Candidate]:
-        prefix = f"{ISA}_{TYPE_NAMES[problem.dtype]}_"
-        return {prefix + row.name: row for row in self._table() if row.supports(problem)}
-
-    def _choose(self, problem: Problem, compatible: dict[str, Candidate]) -> str:
-        names = [name for name, row in compatible.items() if self._method in (None, row.method)]
-        names = [self._filter] if self._filter in names else [n for n in names if self._filter in n]
-        if not names:
-            listed = ", ".join(f"{name} ({row.method})" for name, row in compatible.items())
-            message = (
-                f"no compatible kernel matches kernel={self._filter or None!r} "
-                f"and method={self._method!r}; the compatible ones are {listed}"
-            )
-            if not self._was_unpickled:
-                raise ValueError(message)
-            warnings.warn(f"{message}; taking the default", RuntimeWarning, stacklevel=2)
-        return min(names or compatible, key=lambda name: compatible[name].estimate(problem))
-
-    def _configure(self, output: TensorInfo, x: TensorInfo, *residual: TensorInfo) -> Kernel:
-        problem = self._problem(x)
-        compatible = self._compatible(problem)
-        name = self._choose(problem, compatible)
-        epilogue = Epilogue(*self._weights.bounds, residual=bool(residual))
-        placed = Problem(self, problem.geometry.with_strides(x, output), x.dtype, epilogue)
-        return compatible[name].build(placed, name)
+    def _configure(self, output: TensorInfo, *inputs: TensorInfo) -> Kernel:
+        (x,) = inputs
+        return self._planners[x.dtype, x.shape[3]](output, x)
 
     def kernels(self, shape: Shape, dtype: Any = None) -> list[KernelInfo]:
         """Every kernel that can run this input. The filters only decide which one is marked as
         the default, and, as in a call, are a ValueError if they match none."""
-        problem = self._problem(self._input_info(shape, dtype))
-        compatible = self._compatible(problem)
-        chosen = self._choose(problem, compatible)
+        x = self._input_info(shape, dtype)
+        output = self._infer(x)
+        layer = self._op.layer(Fact(output.shape, output.dtype), self._facts(x))
+        rows, size = compatible(layer, self._op.table()), output.shape[:3]
+        chosen = self._planners[x.dtype, x.shape[3]].best(size)[0]
         return [
-            KernelInfo(name, row.method, round(row.estimate(problem)), name == chosen)
-            for name, row in compatible.items()
+            KernelInfo(name, rows[name].method, round(cycles), name == chosen)
+            for name, cycles in Planner(layer, rows).estimates(size).items()
         ]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from armcore.runtime.tensor import TensorInfo, as_integer
+from armcore.runtime.tensor import as_integer
 
 Pair = tuple[int, int]
 Padding = tuple[Pair, Pair] | str
@@ -61,69 +61,18 @@ def activation_bounds(activation: Any) -> tuple[float, float]:
     raise ValueError(f"activation must be {expected}, got {activation!r}")
 
 
-class Axis(NamedTuple):
-    """Rows or columns of a convolution. The two strides at the end are in bytes."""
-
-    size: int
-    out_size: int
-    kernel: int
-    stride: int
-    dilation: int
-    pad: int
-    input_stride: int = 0
-    output_stride: int = 0
-
-    def reach(self, outputs: int) -> int:
-        """How many inputs that many adjacent outputs span."""
-        return (outputs - 1) * self.stride + (self.kernel - 1) * self.dilation + 1
-
-
-def resolve_axis(
+def output_size(
     name: str, size: int, kernel: int, stride: int, dilation: int, padding: Pair | None
-) -> Axis:
-    """A padding of None is "same"."""
-    extent = (kernel - 1) * dilation + 1
-    if padding is None:
-        if not size:
-            return Axis(0, 0, kernel, stride, dilation, 0)
-        total = max(0, (-(-size // stride) - 1) * stride + extent - size)
-        padding = total // 2, total - total // 2
-    padded = size + sum(padding)
-    if extent > padded:
-        raise ValueError(
-            f"the dilated kernel spans {extent} {name}, more than the padded input's {padded}"
-        )
-    return Axis(size, (padded - extent) // stride + 1, kernel, stride, dilation, padding[0])
-
-
-class Geometry(NamedTuple):
-    """One convolution problem, with the field names of the kernels' struct."""
-
-    batches: int
-    rows: Axis
-    columns: Axis
-    channels: int
-    out_channels: int
-    input_batch_stride: int = 0
-    output_batch_stride: int = 0
-
-    @property
-    def pixels(self) -> int:
-        return self.batches * self.rows.out_size * self.columns.out_size
-
-    @property
-    def taps(self) -> int:
-        return self.rows.kernel * self.columns.kernel
-
-    def with_strides(self, x: TensorInfo, output: TensorInfo) -> Geometry:
-        return self._replace(
-            rows=self.rows._replace(input_stride=x.strides[1], output_stride=output.strides[1]),
-            columns=self.columns._replace(
-                input_stride=x.strides[2], output_stride=output.strides[2]
-            ),
-            input_batch_stride=x.strides[0],
-            output_batch_stride=output.strides[0],
-        )
-
-    def struct(self) -> dict[str, Any]:
-        return self._asdict() | {"rows": self.rows._asdict(), "columns": self.columns._asdict()}
+) -> int:
+    """A padding of None is "same". `size` may be symbolic, so it meets as few steps as it can."""
+    least = 1
+    if padding is not None:
+        extent = (kernel - 1) * dilation + 1
+        least = extent - sum(padding)
+        if least > 0 and size < least:
+            raise ValueError(
+                f"the dilated kernel spans {extent} {name}, "
+                f"more than the padded input's {size + sum(padding)}"
+            )
+    size = size if stride == least else size + (stride - least)
+    return size if stride == 1 else size // stride

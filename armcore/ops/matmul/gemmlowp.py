@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from armcore.ops.conv.geometry import Axis, Geometry
+from armcore._native.planning import Operands
 from armcore.ops.conv.packing import summing_packer
 from armcore.ops.conv.weights import TYPE_NAMES, Form
-from armcore.ops.matmul.gemm_kernels import GemmTile, Product, gemm_table
+from armcore.ops.epilogue import NO_EPILOGUE
+from armcore.ops.matmul.gemm_kernels import GemmTile, cheapest_tile
 from armcore.ops.matmul.lowp_validation import GemmProblem, validate_gemmlowp, wrap_int32
 from armcore.ops.matmul.requantize import Rescaling, pack_stage
 from armcore.ops.operator import launch, written_to
 from armcore.ops.output_stage import OutputStage
-from armcore.runtime.cpu import ISA
+from armcore.runtime.cpu import ISA, kernels
 from armcore.runtime.tensor import Array, TensorInfo, as_array
 
 
@@ -42,9 +43,7 @@ def _multiply(
     b = _matrices(b, problem.b_shape, problem.b_shape[:-2] if shared else problem.batch_shape)
     rows, columns, depth = problem.rows, problem.columns, problem.depth
     output = output.reshape(-1, rows, columns)
-    batches = len(a) if shared else 1
-    tiles = (tile for tile in gemm_table() if tile.taps > 1)
-    tile = min(tiles, key=lambda tile: tile.cycles(batches * rows, depth, columns))
+    tile = cheapest_tile(len(a) * rows if shared else rows, depth, columns, is_quantized=True)
 
     # Quads take signed weights and pairs unsigned ones; the zero points move with the values.
     form = Form.of(tile.taps, a.dtype)
@@ -58,22 +57,16 @@ def _multiply(
     )
     packed = pack_stage(stage or Rescaling("raw"), column_terms, abs(bias) + float(reach * depth))
 
-    line = Axis(rows, rows, 1, 1, 1, 0, a.strides[1], output.strides[1])
-    strides = a.strides[0], output.strides[0]
-    geometry = Geometry(batches, Axis(1, 1, 1, 1, 1, 0), line, depth, columns, *strides)
-    product = Product(
-        geometry,
-        len(b),
-        *strides,
-        1,
-        output.itemsize,
+    operands = Operands(
+        kernels("gemm").run_address,
         panels,
-        packed,
-        stage=packed.struct,
+        NO_EPILOGUE.struct(),
+        stage=packed,
         flip=form.flip,
         row_sum_factor=wrap_int32(-b_zero) if depth else 0,
     )
-    kernel = tile.kernel(product, f"{ISA}_{TYPE_NAMES[a.dtype]}_{tile.name}")
+    name = f"{ISA}_{TYPE_NAMES[a.dtype]}_{tile.name}"
+    kernel = tile.product_kernel(name, operands, TensorInfo.of(output), TensorInfo.of(a), shared)
     launch("gemmlowp", kernel, (output, a))
 
 

@@ -13,7 +13,7 @@ from armcore.ops.operator import CACHED_CONFIGURATIONS, launch, written_to
 from armcore.ops.output_stage import OutputStage
 from armcore.runtime.cpu import ISA, LANES, kernels
 from armcore.runtime.kernel import Hints, Kernel, Mws, Plan, empty_kernel
-from armcore.runtime.sharing import Extent, shared_out
+from armcore.runtime.sharing import Extent, shared_kernel
 from armcore.runtime.tensor import Array, Shape, TensorInfo, as_array, as_shape
 
 _CYCLES_PER_VECTOR = 9
@@ -36,8 +36,7 @@ def _kernel(
     no_bias = np.zeros((1, problem.columns if per_channel else 4 * LANES), np.int32)
     packed = pack_stage(stage, no_bias, _harmless_clamp(stage))
     cycles = _CYCLES_PER_VECTOR * sums.size / LANES
-    window, hints, mws = shared_out(
-        cycles,
+    extents = (
         Extent(problem.columns, 4 * LANES, overhead=0.1 * cycles),
         Extent(problem.rows),
         Extent(problem.batches),
@@ -54,12 +53,11 @@ def _kernel(
         "output_row_stride": output.strides[1],
         "row_sum_factor": wrap_int32(-problem.b_zero_point),
     }
-    return Kernel(
+    return shared_kernel(
         f"{ISA}_output_stage_{stage.kind}",
         kernels("output_stage").configure(args),
-        window,
-        hints=hints,
-        mws=mws,
+        cycles,
+        extents,
         keep=packed.table,
     )
 

@@ -1,0 +1,75 @@
+"""Which of a table's kernels a layer may use: by the caller's filter, and by what it packs."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
+from armcore._native.planning import Planner
+from armcore.ops.conv.layer import Layer, TableRow
+from armcore.ops.conv.weights import TYPE_NAMES
+from armcore.ops.op import Openness
+from armcore.runtime.cpu import ISA
+from armcore.runtime.tensor import Shape
+
+# Networks halve the image as they double its channels, as from 56 pixels a side at 64.
+_USUAL_SIDE_TIMES_CHANNELS = 3584
+_LARGER_SIDE, _SMALLER_SIDE = 8, 4
+_LARGE_BATCH = 64
+
+
+def compatible(layer: Layer, table: Iterable[TableRow]) -> dict[str, TableRow]:
+    prefix = f"{ISA}_{TYPE_NAMES[layer.dtype]}_"
+    return {prefix + row.name: row for row in table if row.supports(layer)}
+
+
+def filtered(
+    rows: dict[str, TableRow], kernel: str, method: str | None, lenient: bool
+) -> dict[str, TableRow]:
+    """The row called `kernel`, or else all whose names contain it."""
+    if not kernel and method is None:
+        return rows
+    names = [name for name, row in rows.items() if method in (None, row.method)]
+    names = [kernel] if kernel in names else [name for name in names if kernel in name]
+    if not names:
+        listed = ", ".join(f"{name} ({row.method})" for name, row in rows.items())
+        message = (
+            f"no compatible kernel matches kernel={kernel or None!r} "
+            f"and method={method!r}; the compatible ones are {listed}"
+        )
+        if not lenient:
+            raise ValueError(message)
+        warnings.warn(f"{message}; taking the default", RuntimeWarning, stacklevel=2)
+    return {name: rows[name] for name in names} or rows
+
+
+def _telling_sizes(layer: Layer, output: Shape, openness: Openness) -> list[Shape]:
+    """As (batches, rows, columns) of the output: the usual size, and then the far ones."""
+    inner = output[1:-1]
+    if openness is Openness.BATCH and all(isinstance(size, Integral) for size in inner):
+        rows, columns = (max(1, n) for n in ((1, math.prod(inner)) if layer.is_matrix else inner))
+        return [(1, rows, columns), (_LARGE_BATCH, rows, columns)]
+    if layer.is_matrix:
+        return [(1, 1, 1), (_LARGE_BATCH, 1, _LARGE_BATCH)]
+    side = max(1, _USUAL_SIDE_TIMES_CHANNELS // max(layer.channels, layer.out_channels))
+    return [(1, n, n) for n in (side, side * _LARGER_SIDE, max(1, side // _SMALLER_SIDE))]
+
+
+def _with_two_packings(planner: Planner, usual: Shape, far: Sequence[Shape]) -> Planner:
+    first = planner.best(usual)[2]
+    with_first = planner.restricted([first])
+    worst = max(far, key=lambda size: with_first.best(size)[1] / planner.best(size)[1])
+    return planner.restricted([first, planner.best(worst)[2]])
+
+
+def planner_for(
+    layer: Layer, rows: dict[str, TableRow], output: Shape, openness: Openness
+) -> Planner:
+    """Where sizes are open, it uses at most two packings, which no call has a part in choosing."""
+    planner = Planner(layer, rows)
+    if openness is Openness.NONE:
+        return planner
+    usual, *far = _telling_sizes(layer, output, openness)
+    return _with_two_packings(planner, usual, far)
