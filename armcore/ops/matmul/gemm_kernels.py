@@ -151,7 +151,9 @@ class GemmTile(NamedTuple):
         form, zero_point = Form.of(self.taps, problem.dtype), weights.quant.zero_point
         # A quad has no room for centred weights, so row sums make up the difference.
         centre = zero_point if self.taps == 2 else 128 * (matrix.dtype == np.uint8)
-        packed = pack_once(key, lambda: self._pack(matrix - np.int16(centre), groups, form))
+        packed = pack_once(
+            key, lambda: self._pack(np.subtract(matrix, centre, dtype=np.int16), groups, form)
+        )
         stage = pack_once((form, problem.dtype), lambda: weights.stage(problem.dtype, form, groups))
         return {
             "weights": packed,
