@@ -18,7 +18,7 @@ from armcore.graph.ir.nodes import Graph
 from armcore.graph.limits import Limits
 from armcore.graph.plan.plan import Plan
 from armcore.graph.plan.planner import Planner
-from armcore.graph.source import Source, TensorSpec
+from armcore.graph.source import Source, TensorSpec, admits, is_fixed
 from armcore.ops.matmul.requantize import ROUNDINGS
 from armcore.runtime.tensor import Shape, as_array, as_integer
 
@@ -99,14 +99,34 @@ class Model:
 
     def _check_default_shapes(self) -> None:
         """Plans once, so that a bad file fails at load, and corrects stale declared shapes."""
-        if any(None in spec.shape[1:] for spec in self.inputs) and not self._planner.kernels:
+        open_size = any(spec.shape is None or None in spec.shape[1:] for spec in self.inputs)
+        if open_size and not self._planner.kernels:
             return  # The caller may never use this size, and planning it packs weights.
-        shapes = self.plan().output_shapes
-        fixed = all(None not in spec.shape for spec in self.inputs)
+        fixed = all(map(is_fixed, self.inputs))
+        plan = self.plan() if fixed else self._plan_open_axes()
+        shapes = plan.output_shapes if plan else [None] * len(self.outputs)
         self.outputs = tuple(
             replace(spec, shape=shape if fixed else spec.shape, default_shape=shape)
             for spec, shape in zip(self.outputs, shapes, strict=True)
         )
+
+    def _plan_open_axes(self) -> Plan | None:
+        """An open axis's default size is only a guess, so the next size is tried as well.
+
+        A fault that both give in the same words is the file's. Any other waits for a call's sizes.
+        """
+        try:
+            return self.plan()
+        except ValueError as error:
+            fault = str(error)
+        self.inputs = tuple(map(_with_next_default, self.inputs))
+        try:
+            return self.plan()
+        except ValueError as error:
+            if str(error) == fault and all(spec.shape is not None for spec in self.inputs):
+                raise
+        self.inputs = tuple(replace(spec, default_shape=None) for spec in self.inputs)
+        return None
 
     def _requested(self, outputs: Sequence[str] | None) -> tuple[str, ...]:
         if isinstance(outputs, str):
@@ -167,12 +187,18 @@ class Model:
         builder = Builder(self.rounding, self._planner.optimize, self._planner.limits)
         inputs = []
         for shape, spec in zip(shapes, self.inputs, strict=True):
-            sizes = zip(shape, spec.shape, strict=False)
-            if len(shape) != len(spec.shape) or any(b not in (a, None) for a, b in sizes):
+            if not admits(spec, shape):
                 raise ValueError(f"input {spec.name!r} has shape {shape}; expected {spec.shape}")
             inputs.append(builder.tensor(shape, spec.dtype, spec.quantization))
         named = self._source.lower(builder, inputs)
         return Graph(tuple(inputs), builder.nodes, named)
+
+
+def _with_next_default(spec: TensorSpec) -> TensorSpec:
+    if spec.shape is None or spec.default_shape is None:
+        return spec
+    sizes = zip(spec.default_shape, spec.shape, strict=True)
+    return replace(spec, default_shape=tuple(n + (declared is None) for n, declared in sizes))
 
 
 def _conformed(value: Any, spec: TensorSpec) -> np.ndarray:

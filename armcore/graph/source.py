@@ -20,18 +20,30 @@ Lowering = TypeVar("Lowering")
 class TensorSpec:
     """An input or output as the file declares it. None in `shape` marks a dynamic axis.
 
-    `default_shape` is a complete shape that suits the model, where one is known.
+    `shape` itself is None where the file leaves the number of axes open. `default_shape` is a
+    complete shape that suits the model, where one is known.
     """
 
     name: str
-    shape: tuple[int | None, ...]
+    shape: tuple[int | None, ...] | None
     dtype: np.dtype
     quantization: Quantization | None = None
     default_shape: tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.default_shape is None and None not in self.shape:
+        if self.default_shape is None and is_fixed(self):
             object.__setattr__(self, "default_shape", self.shape)
+
+
+def is_fixed(spec: TensorSpec) -> bool:
+    return spec.shape is not None and None not in spec.shape
+
+
+def admits(spec: TensorSpec, shape: tuple[int, ...]) -> bool:
+    if spec.shape is None:
+        return True
+    sizes = zip(shape, spec.shape, strict=False)
+    return len(shape) == len(spec.shape) and all(b in (a, None) for a, b in sizes)
 
 
 class Lowerings(dict[str, Lowering]):

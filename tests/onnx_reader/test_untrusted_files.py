@@ -92,7 +92,6 @@ FAULTS = [
     (lambda s: setattr(s.graph.output[0], "name", "nothing"), "'nothing' is never written"),
     (lambda s: setattr(s.graph.output[0].type.tensor_type, "elem_type", 6), "declares int32"),
     (lambda s: s.graph.ClearField("output"), "no outputs"),
-    (lambda s: s.graph.input[0].type.tensor_type.ClearField("shape"), "number of dimensions"),
     (lambda s: setattr(s.model.opset_import[0], "version", 8), "opset is 8; expected 9 to"),
     (lambda s: setattr(s.model.opset_import[0], "version", 999), "opset is 999"),
     (lambda s: setattr(s.model.opset_import[0], "version", 9), "lacks: Resize in opset 9"),

@@ -46,7 +46,7 @@ def _parse(model: Any, tensors: TensorReader, limits: Limits) -> File:
 
     constants = {text(x.name): tensors.read(x) for x in graph.initializer}
     # Old files list their weights among the inputs.
-    inputs = tuple(_input_spec(x) for x in graph.input if x.name not in constants)
+    inputs = tuple(_spec(x) for x in graph.input if x.name not in constants)
     given = {*constants, *(spec.name for spec in inputs)}
     if "" in given or len(given) < len(graph.initializer) + len(inputs):
         raise ValueError("the name of an input or of a weight is empty or repeated")
@@ -82,6 +82,8 @@ def _nodes(graph: Any, opset: int, tensors: TensorReader) -> list[FileNode]:
 def _spec(value: Any) -> TensorSpec:
     """Some exporters write a dynamic axis as -1. The default shape has a batch of one."""
     tensor = value.type.tensor_type
+    if not tensor.HasField("shape"):
+        return TensorSpec(text(value.name), None, DTYPES[tensor.elem_type])
     shape = tuple(
         axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None
         for axis in tensor.shape.dim
@@ -89,9 +91,3 @@ def _spec(value: Any) -> TensorSpec:
     open_batch = shape[:1] == (None,) and None not in shape[1:]
     default: Any = (1, *shape[1:]) if open_batch else None
     return TensorSpec(text(value.name), shape, DTYPES[tensor.elem_type], None, default)
-
-
-def _input_spec(value: Any) -> TensorSpec:
-    if not value.type.tensor_type.HasField("shape"):
-        raise ValueError(f"input {value.name!r} does not declare its number of dimensions")
-    return _spec(value)
