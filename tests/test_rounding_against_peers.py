@@ -61,8 +61,7 @@ def test_float_is_onnx_runtime(rng, kind, types):
     layers = [near_ties(rng, kind, types, size=1).but(padding=0) for _ in range(3)]
     for size, width, _ in GEOMETRIES:
         layer = random_layer(rng, kind, types, (2, 9, 10, 11), size, width, stride=2, padding=1)
-        # Without VNNI, ONNX Runtime's sums of two products saturate unless weights have 7 bits.
-        layers.append(layer.but(weights=layer.weights // 2) if types != "u8" else layer)
+        layers.append(layer)
     for layer in layers:
         check_against(layer.but(rounding="float"), np.ascontiguousarray(on_onnxruntime(layer)))
 

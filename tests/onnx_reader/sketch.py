@@ -1,4 +1,4 @@
-"""Writes small ONNX models, and runs them on armcore and on ONNX Runtime."""
+"""Writes small ONNX models, and runs them on armcore and on an oracle."""
 
 import tempfile
 from pathlib import Path
@@ -7,8 +7,11 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import armcore as ac
+
+INTEGER_PRODUCTS = {"ConvInteger", "MatMulInteger", "QGemm", "QLinearConv", "QLinearMatMul"}
 
 
 def type_code(dtype):
@@ -62,11 +65,12 @@ class Sketch:
         return load(self.model, **options)
 
     def expected(self, feeds=None, extra=()):
-        """ONNX Runtime's outputs, node by node as the file has them."""
-        return onnxruntime_outputs(self.model, feeds or self.feeds, extra)
+        """The outputs, node by node as the file has them: ONNX Runtime's, where it is exact."""
+        oracle = reference_outputs if may_saturate(self.model) else onnxruntime_outputs
+        return oracle(self.model, feeds or self.feeds, extra)
 
     def check(self, feeds=None, tolerance=1e-5, **options):
-        """Returns the model, having compared its outputs with ONNX Runtime's."""
+        """Returns the model, having compared its outputs with the expected ones."""
         model = self.load(**options)
         assert_outputs(model.run(feeds or self.feeds), self.expected(feeds), tolerance)
         return model
@@ -79,14 +83,28 @@ def load(model, **options):
         return ac.load(path, **options)
 
 
+def may_saturate(model):
+    """Without VNNI, ONNX Runtime adds pairs of uint8 by int8 products in 16 bits."""
+    graph = model.graph
+    types = {x.data_type for x in graph.initializer}
+    types |= {x.type.tensor_type.elem_type for x in graph.input}
+    return type_code(np.int8) in types and any(x.op_type in INTEGER_PRODUCTS for x in graph.node)
+
+
+def reference_outputs(model, feeds, extra=()):
+    names = [*(x.name for x in model.graph.output), *extra]
+    return dict(zip(names, ReferenceEvaluator(model).run(names, feeds), strict=True))
+
+
 def onnxruntime_outputs(model, feeds, extra=(), exact_int8=False):
     ort = pytest.importorskip("onnxruntime")
     copy = onnx.ModelProto.FromString(model.SerializeToString())
     copy.graph.output.extend(onnx.ValueInfoProto(name=name) for name in extra)
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    if not exact_int8:
+    if exact_int8:  # The setting is a graph rewrite, so it needs the optimiser.
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    else:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = ort.InferenceSession(copy.SerializeToString(), options, ["CPUExecutionProvider"])
     return dict(zip((x.name for x in copy.graph.output), session.run(None, feeds), strict=True))

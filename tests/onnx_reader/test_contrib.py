@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from tests.onnx_reader.sketch import Sketch, kernels
+from tests.onnx_reader.sketch import Sketch, assert_outputs, kernels
 
 F = np.float32
 
@@ -53,26 +53,35 @@ def test_operator(kind, count, attributes, dtype):
     assert_within_a_step(s.finish(contrib(s, kind, *operands, **attributes), dtype=dtype))
 
 
+def exact_sums(x, zero_point, weights):
+    """ONNX Runtime's own QGemm saturates without VNNI."""
+    return (x.astype(np.int64) - zero_point) @ weights.astype(np.int64)
+
+
 @pytest.mark.parametrize("opset", [11, 17])
 @pytest.mark.parametrize("transposed", [0, 1])
 @pytest.mark.parametrize("alpha", [1.0, 0.5])
 @pytest.mark.parametrize("scales", [F(0.01), F([0.01, 0.02, 0.005, 0.01])], ids=["one", "each"])
 def test_gemm(opset, transposed, alpha, scales):
     s = contrib_sketch(opset)
-    weights = s.random(6, 4, dtype=np.int8) // 2
-    operands = [s.input(3, 6, dtype=np.uint8), F(0.02), np.uint8(120)]
+    weights, bias = s.random(6, 4, dtype=np.int8), np.int32([9000, -5000, 7, 0])
+    x = s.input(3, 6, dtype=np.uint8)
+    operands = [x, F(0.02), np.uint8(120)]
     operands += [weights.T if transposed else weights, scales, np.zeros_like(scales, np.int8)]
-    operands += [np.int32([9000, -5000, 7, 0]), F(0.09), np.uint8(128)]
+    operands += [bias, F(0.09), np.uint8(128)]
     y = contrib(s, "QGemm", *operands, name="head", transB=transposed, alpha=alpha)
-    model = assert_within_a_step(s.finish(y, dtype=np.uint8))
+    model = s.finish(y, dtype=np.uint8).load()
+    steps = (exact_sums(s.feeds[x], 120, weights) + bias) * alpha * 0.02 * scales / 0.09
+    assert_outputs(model.run(s.feeds), {y: np.uint8(np.clip(np.rint(steps) + 128, 0, 255))})
     assert ("f32" in kernels(model)["head"]) == (alpha != 1)
 
 
 def test_gemm_with_a_float_output():
     s = contrib_sketch()
-    operands = [s.input(3, 6, dtype=np.uint8), F(0.02), np.uint8(120)]
-    operands += [s.random(6, 4, dtype=np.int8) // 2, F(0.01), np.int8(0)]
-    s.finish(contrib(s, "QGemm", *operands)).check()
+    x, weights = s.input(3, 6, dtype=np.uint8), s.random(6, 4, dtype=np.int8)
+    y = contrib(s, "QGemm", x, F(0.02), np.uint8(120), weights, F(0.01), np.int8(0))
+    expected = F(exact_sums(s.feeds[x], 120, weights) * 0.02 * 0.01)
+    assert_outputs(s.finish(y).load().run(s.feeds), {y: expected})
 
 
 def test_channels_last_is_refused():

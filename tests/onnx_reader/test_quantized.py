@@ -161,6 +161,15 @@ def test_integer_operators_in_a_row():
     small_integer_cnn().check()
 
 
+@pytest.mark.parametrize(("weight", "total"), [(127, 64770), (-128, -65280)])
+def test_neither_armcore_nor_the_oracle_saturates_at_16_bits(weight, total):
+    s = Sketch()
+    x = s.input(1, 4, dtype=np.uint8)
+    s.feeds[x][:] = 255, 255, 0, 0
+    s.finish(s("MatMulInteger", x, np.full((4, 1), weight, np.int8)), dtype=np.int32)
+    assert s.check()(s.feeds[x]).item() == total
+
+
 def dequantised(s, x, scale, zero_point, **attributes):
     return s("DequantizeLinear", x, scale, zero_point, **attributes)
 

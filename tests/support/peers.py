@@ -55,19 +55,27 @@ def on_litert(layer, output_shape, *, xnnpack=False):
     return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
 
 
+def _unsigned(codes, dtype):
+    return (np.asarray(codes, np.int64) - np.iinfo(dtype).min).astype(np.uint8)
+
+
 def on_onnxruntime(layer):
-    """As a QLinearConv node; the layer has no activation."""
+    """As a QLinearConv node; the layer has no activation.
+
+    Without VNNI, its products with int8 weights saturate, while those of uint8 are exact on any
+    CPU. So int8 codes and their zero points go in 128 higher, which means the same real values.
+    """
     onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
     nchw, keywords = layer.as_nchw(), layer.keywords
     source, weight, target = _quants(layer)
     constants = [
         np.float32(source.scale),
-        layer.x.dtype.type(source.zero_point),
-        nchw.weights,
+        _unsigned(source.zero_point, layer.x.dtype),
+        _unsigned(nchw.weights, layer.weights.dtype),
         np.asarray(weight.scale, np.float32),
-        np.full(np.shape(weight.scale), weight.zero_point, layer.weights.dtype),
+        _unsigned(np.full(np.shape(weight.scale), weight.zero_point), layer.weights.dtype),
         np.float32(target.scale),
-        layer.x.dtype.type(target.zero_point),
+        _unsigned(target.zero_point, layer.x.dtype),
         layer.bias,
     ]
     tensors = [
@@ -82,8 +90,7 @@ def on_onnxruntime(layer):
         dilations=[keywords.get("dilation", 1)] * 2,
         pads=[keywords.get("padding", 0)] * 4,
     )
-    element = onnx.helper.np_dtype_to_tensor_dtype(layer.x.dtype)
-    x, y = (onnx.helper.make_tensor_value_info(name, element, None) for name in "xy")
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.UINT8, None) for name in "xy")
     model = onnx.helper.make_model(
         onnx.helper.make_graph([node], "layer", [x], [y], tensors),
         ir_version=8,
@@ -92,4 +99,5 @@ def on_onnxruntime(layer):
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1
     session = runtime.InferenceSession(model.SerializeToString(), options)
-    return session.run(None, {"x": nchw.x})[0].transpose(0, 2, 3, 1)
+    codes = session.run(None, {"x": _unsigned(nchw.x, layer.x.dtype)})[0].transpose(0, 2, 3, 1)
+    return (codes.astype(np.int64) + np.iinfo(layer.x.dtype).min).astype(layer.x.dtype)
