@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 Integers = NDArray[np.int64]
 INT32_MAX = 2**31 - 1
+# Times this, every whole number but 0 is beyond any 8-bit code. It shifts left by only 8 bits.
+SATURATING_RATIO = 255.5
 
 
 def round_away(x: Any) -> Any:
@@ -45,9 +47,14 @@ class Multiplier(NamedTuple):
         return cls(mantissa, exponent) if exponent >= -31 else cls(0, 0)
 
     @classmethod
-    def ratio(cls, scale: Any, output_scale: Any) -> Multiplier:
+    def saturating(cls, real: float, most: float = SATURATING_RATIO) -> Multiplier:
+        """For 8-bit results, which a factor beyond `most` would only change by overflowing."""
+        return cls.of(min(max(real, -most), most))
+
+    @classmethod
+    def ratio(cls, scale: Any, output_scale: Any, most: float = SATURATING_RATIO) -> Multiplier:
         """Of two float32 scales, divided in float64."""
-        return cls.of(float(np.float32(scale)) / float(np.float32(output_scale)))
+        return cls.saturating(float(np.float32(scale)) / float(np.float32(output_scale)), most)
 
     @property
     def real(self) -> float:
@@ -66,6 +73,15 @@ class Multiplier(NamedTuple):
 
 def _q31(real: float) -> int:
     return round(real * 2**31)
+
+
+def reciprocal(x: Integers) -> Integers:
+    """1 / (1 + x) in Q0.31, for 0 <= x < 1 in Q0.31, by three Newton steps in Q2.29."""
+    half = (x + 2**31) >> 1
+    estimate = _q31(12 / 17) + high_multiply(half, _q31(-8 / 17))
+    for _ in range(3):
+        estimate = estimate + 4 * high_multiply(estimate, 2**29 - high_multiply(half, estimate))
+    return np.minimum(2 * estimate, INT32_MAX)
 
 
 def exp_of_negative(x: Integers) -> Integers:

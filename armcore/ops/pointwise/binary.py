@@ -35,6 +35,7 @@ from armcore.runtime.tensor import Array, Shape, TensorInfo
 _QUANTIZED_OPERATIONS = ("add", "sub", "mul", "prelu")
 _OPERATIONS = (*_QUANTIZED_OPERATIONS, "div", "max", "min")  # In the kernel's order.
 _HEADROOM = 2**20  # LiteRT raises both terms of a sum by this much before it rescales them.
+_MOST_FOR_A_SUM = 7.5  # That leaves it three bits to shift into. LiteRT stops at 1.
 _NO_ESTIMATE = {"a_factor": 0, "b_factor": 0, "bias": 0, "shift": 0, "doubt": 1}
 
 
@@ -47,10 +48,10 @@ def _multipliers(operation: str, quants: list[Quantization]) -> list[Multiplier]
     """The output's, a's and b's."""
     scale, a, b = (quant.scale for quant in quants)
     if operation in ("mul", "prelu"):
-        return [Multiplier.of(real) for real in (a * b / scale, a / scale, 0)]
+        return [Multiplier.saturating(real) for real in (a * b / scale, a / scale, 0)]
     common = 2 * max(a, b)
     reals = (common / (_HEADROOM * scale), a / common, b / common)
-    return [Multiplier.of(real) for real in reals]
+    return [Multiplier.saturating(real, _MOST_FOR_A_SUM) for real in reals]
 
 
 def _estimate(multipliers: list[Multiplier], zero_points: list[int], sign: int) -> dict[str, int]:

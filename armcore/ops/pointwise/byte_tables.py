@@ -33,7 +33,7 @@ def _saturate16(x: Integers) -> Integers:
 
 
 def _multiplier16(real: Any) -> tuple[int, int]:
-    mantissa, exponent = Multiplier.of(real)
+    mantissa, exponent = Multiplier.saturating(float(real), 2**30)
     return min((mantissa + 2**15) >> 16, 2**15 - 1), exponent
 
 
@@ -62,7 +62,7 @@ def _output_steps(
         low, high = round_away(np.array([alpha, beta], _f32) / scale)
         return np.clip(Multiplier.ratio(input_scale, scale).apply(steps), low, high)
     if function == "leaky_relu":
-        slope = Multiplier.of(float(input_scale) * float(_f32(alpha)) / float(scale))
+        slope = Multiplier.saturating(float(input_scale) * float(_f32(alpha)) / float(scale))
         identity = Multiplier.ratio(input_scale, scale)
         return np.where(steps >= 0, identity.apply(steps), slope.apply(steps))
     if function == "hard_swish":
@@ -70,12 +70,13 @@ def _output_steps(
     if function == "requantize":
         return Multiplier.ratio(input_scale, scale).apply(steps)
     if function == "rescale":
-        ratio = input_scale * (_f32(1) / scale)
+        ratio = min(input_scale * (_f32(1) / scale), _f32(256))
         return round_away(codes.astype(_f32) * ratio - _f32(source.zero_point) * ratio)
     real = steps.astype(_f32) * input_scale
     if function == "sqrt":
         return np.trunc(np.sqrt(np.maximum(real, 0)) / scale)
-    return round_away(_REAL_FUNCTIONS[function](real, alpha, beta) * (_f32(1) / scale))
+    inverse = min(_f32(1) / scale, np.finfo(_f32).max)  # Zero times infinity would be NaN.
+    return round_away(_REAL_FUNCTIONS[function](real, alpha, beta) * inverse)
 
 
 def byte_table(

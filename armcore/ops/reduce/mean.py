@@ -33,6 +33,8 @@ from armcore.runtime.cpu import LANES, kernels
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import Shape, TensorInfo
 
+_LARGEST_RATIO = 2**21  # Beyond it a sum could wrap, where it should saturate.
+
 
 class Mean(Operator):
     """numpy.mean; on 8-bit data, TFLite's MEAN as LiteRT's reference kernel computes it."""
@@ -57,10 +59,11 @@ class Mean(Operator):
         check_summed_codes(count)
         source = checked_quant("input_quant", self._input_quant, x.dtype)
         target = checked_quant("output_quant", self._output_quant, x.dtype)
+        ratio = Multiplier.ratio(source.scale, target.scale, _LARGEST_RATIO)
         return {
             "bias": -(source.zero_point + flip_of(x.dtype)) * count,
             "zero_point": target.zero_point + flip_of(x.dtype),
-            "multiplier": Multiplier.ratio(source.scale, target.scale).divided_by(count)._asdict(),
+            "multiplier": ratio.divided_by(count)._asdict(),
         }
 
     def _infer(self, x: TensorInfo) -> TensorInfo:
