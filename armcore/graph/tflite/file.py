@@ -2,76 +2,121 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import struct
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._extras import require
 from armcore.graph.ir.views import MAX_RANK
 from armcore.graph.limits import Limits
+from armcore.graph.tflite.schema import OPERATORS, OPTIONS, TABLES, TENSOR_TYPES
+from armcore.graph.tflite.tables import TableReader
 from armcore.quantization import Quantization
 
-IDENTIFIER = b"TFL3"
 ABSENT = -1  # The index of an optional input that is left out.
 
 # Real models average under three, so a file with more counts as having more nodes.
 _TENSORS_PER_NODE = 8
 _DTYPES = {np.dtype(code).name.upper(): np.dtype(np.dtype(code).str) for code in "?bBhHiIqQefd"}
+_UNQUANTIZED = {"Scale": np.empty(0), "ZeroPoint": np.empty(0), "QuantizedDimension": 0}
 
 
-@dataclass(frozen=True)
 class FileTensor:
-    name: str
-    shape: tuple[int, ...]
-    signature: tuple[int | None, ...]
-    dtype: np.dtype
-    unsupported: str | None  # What about it we cannot run, should an operator use it.
-    data: np.ndarray | None
-    scales: np.ndarray
-    zero_points: np.ndarray
-    quantized_dimension: int
+    def __init__(self, fields: dict[str, Any], quantization: dict[str, Any]) -> None:
+        self.name: str = fields["Name"]
+        self.shape: tuple[int, ...] = tuple(fields["Shape"].tolist())
+        if len(self.shape) > MAX_RANK or min(self.shape, default=0) < 0:
+            shown = self.shape[: MAX_RANK + 1]
+            raise ValueError(f"tensor {self.name!r} has the invalid shape {shown}")
+        self.has_rank = bool(fields["HasRank"])  # Only newer converters write it.
+        self._signature: np.ndarray = fields["ShapeSignature"]
+        self.scales: np.ndarray = quantization["Scale"]
+        self.zero_points: np.ndarray = quantization["ZeroPoint"]
+        self._quantized_dimension: int = quantization["QuantizedDimension"]
+        self.type_name = TENSOR_TYPES.get(fields["Type"]) or f"type {fields['Type']}"
+        self.dtype = _DTYPES.get(self.type_name, np.dtype(np.void))
+        self.is_sparse = bool(fields["Sparsity"])
+        self.data: np.ndarray | None = None
+
+    @property
+    def unsupported(self) -> str | None:
+        """What about it we cannot run, should an operator use it."""
+        if self.dtype.kind == "V" or (self.type_name in ("INT16", "UINT16") and self.scales.size):
+            return f"{self.type_name} tensors"
+        return "sparse tensors" if self.is_sparse else None
+
+    @property
+    def signature(self) -> tuple[int | None, ...] | None:
+        """The shape, with None on each open axis. None itself if the rank is open."""
+        if not self.shape and not self.has_rank:
+            return None
+        if self._signature.size != len(self.shape):
+            return self.shape
+        sizes = zip(self._signature.tolist(), self.shape, strict=True)
+        return tuple(None if declared < 0 else size for declared, size in sizes)
 
     @cached_property
     def quant(self) -> Quantization | None:
-        if self.dtype not in (np.int8, np.uint8) or not self.scales.size:
+        """None also where a Quantization cannot say it: its scales run along the last axis."""
+        if not self.scales.size or self.dtype not in (np.int8, np.uint8):
             return None
         zero_points = set(self.zero_points.tolist()) or {0}
-        if len(zero_points) > 1:
-            raise ValueError(f"tensor {self.name!r} has several zero points; expected one")
-        scale = float(self.scales[0]) if self.scales.size == 1 else self.scales
-        return Quantization(scale, zero_points.pop())
+        along_last = len(self.shape) == 1 or self._quantized_dimension == len(self.shape) - 1
+        if len(zero_points) > 1 or (self.scales.size > 1 and not along_last):
+            return None
+        return Quantization(self.scales, zero_points.pop())
 
-    def channel_axis(self) -> int:
-        """The axis that per-channel scales run along."""
+    def channel_axis(self, shape: tuple[int, ...]) -> int:
+        """The axis that per-channel scales run along, when the tensor has this shape."""
         # Old converters gave a bias the quantized_dimension of its four-dimensional weights.
-        axis = 0 if len(self.shape) == 1 else self.quantized_dimension
-        if not 0 <= axis < len(self.shape) or self.shape[axis] != self.scales.size:
+        axis = 0 if len(shape) == 1 else self._quantized_dimension
+        if not 0 <= axis < len(shape) or shape[axis] != self.scales.size:
             raise ValueError(
-                f"tensor {self.name!r} of shape {self.shape} has {self.scales.size} scales "
+                f"tensor {self.name!r} of shape {shape} has {self.scales.size} scales "
                 f"along axis {axis}"
             )
         return axis
 
+    def affine(self, shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+        """`scales` and `zero_points`, to broadcast against the tensor when it has this shape."""
+        if not self.scales.size:
+            raise ValueError(f"tensor {self.name!r} is {self.dtype} but has no quantisation")
+        if self.zero_points.size not in (0, 1, self.scales.size):
+            raise ValueError(
+                f"tensor {self.name!r} has {self.scales.size} scales "
+                f"and {self.zero_points.size} zero points"
+            )
+        axes = [1] * len(shape)
+        if self.scales.size > 1:
+            axes[self.channel_axis(shape)] = -1
+        zero_points = self.zero_points if self.zero_points.size else np.zeros(1, np.int64)
+        return {"scales": self.scales.reshape(axes), "zero_points": zero_points.reshape(axes)}
 
-@dataclass(frozen=True)
-class FileOperator:
+
+class FileOperator(NamedTuple):
     kind: str
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     options: dict[str, Any]  # By the schema's accessor names, such as "StrideW".
 
+    @property
+    def calls(self) -> list[int]:
+        """The subgraphs that it runs."""
+        return [index for name, index in self.options.items() if name.endswith("SubgraphIndex")]
 
-@dataclass(frozen=True)
-class File:
+
+class Subgraph(NamedTuple):
     tensors: list[FileTensor]
     operators: list[FileOperator]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+
+
+class File(NamedTuple):
+    main: Subgraph
+    subgraphs: dict[int, Subgraph]  # `main`, and all that it can reach.
 
 
 def parse(data: bytes, limits: Limits) -> File:
@@ -81,148 +126,129 @@ def parse(data: bytes, limits: Limits) -> File:
         raise ValueError(f"the TFLite file is cut off or corrupt ({error})") from error
 
 
-def _enum_names(enum: type) -> dict[int, str]:
-    return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
-
-
 def _check_index(index: int, count: int, what: str) -> int:
     if not 0 <= index < count:
         raise ValueError(f"{what} index {index} is out of range; the file has {count}")
     return index
 
 
+def _indices(vector: np.ndarray, count: int, optional: bool = False) -> tuple[int, ...]:
+    indices = tuple(vector.tolist())
+    for index in indices:
+        if not (optional and index == ABSENT):
+            _check_index(index, count, "tensor")
+    return indices
+
+
 class _Parser:
     def __init__(self, data: bytes, limits: Limits) -> None:
-        self._schema = require("tflite", "models")
         self._data = data
         self._limits = limits
-        self._model = self._schema.Model.GetRootAs(data)
-        self._type_names = _enum_names(self._schema.TensorType)
-        self._operator_names = _enum_names(self._schema.BuiltinOperator)
-        self._option_names = _enum_names(self._schema.BuiltinOptions)
-        # Tables may share their contents, so a small file could describe an enormous graph.
-        self._budget = 16 * len(data)
+        self._tables = TableReader(data)
+        self._model = self._tables.read(self._tables.root, TABLES["Model"])
+        self._kinds: dict[int, str] = {}
+        self._operator_count = self._tensor_count = self._input_count = 0
 
     def file(self) -> File:
-        if self._model.SubgraphsLength() < 1:
+        if not self._model["Subgraphs"].size:
             raise ValueError("the TFLite file holds no graph")
-        graph = self._model.Subgraphs(0)
-        count = graph.TensorsLength()
-        self._limits.check_nodes(graph.OperatorsLength())
-        self._limits.check_nodes(count // _TENSORS_PER_NODE)
-        operators = [
-            self._operator(graph.Operators(i), count) for i in range(graph.OperatorsLength())
-        ]
-        self._limits.check_nodes(sum(len(op.inputs) for op in operators) // _TENSORS_PER_NODE)
-        return File(
-            [self._tensor(graph.Tensors(i)) for i in range(count)],
+        main, subgraphs = self._main_index(), {}
+        waiting = [main]
+        while waiting:
+            if (index := waiting.pop()) not in subgraphs:
+                subgraphs[index] = self._subgraph(index)
+                waiting += (called for op in subgraphs[index].operators for called in op.calls)
+        return File(subgraphs[main], subgraphs)
+
+    def _element(self, vector: str, index: int, table: str, what: str) -> dict[str, Any]:
+        """One table out of a vector of the model's."""
+        positions = self._model[vector]
+        position = positions.item(_check_index(index, positions.size, what))
+        return self._tables.read(position, TABLES[table])
+
+    def _main_index(self) -> int:
+        """That of the signature "serving_default"; else the first that has a signature; else 0."""
+        self._limits.check_nodes(self._model["SignatureDefs"].size)
+        positions = self._model["SignatureDefs"].tolist()
+        signatures = (self._tables.read(position, TABLES["SignatureDef"]) for position in positions)
+        indices: dict[str, int] = {s["SignatureKey"]: s["SubgraphIndex"] for s in signatures}
+        return indices.get("serving_default", min(indices.values(), default=0))
+
+    def _subgraph(self, index: int) -> Subgraph:
+        fields = self._element("Subgraphs", index, "SubGraph", "subgraph")
+        count = fields["Tensors"].size
+        self._operator_count += fields["Operators"].size
+        self._tensor_count += count
+        self._limits.check_nodes(self._operator_count)
+        self._limits.check_nodes(self._tensor_count // _TENSORS_PER_NODE)
+        operators = [self._operator(position, count) for position in fields["Operators"].tolist()]
+        self._input_count += sum(len(op.inputs) for op in operators)
+        self._limits.check_nodes(self._input_count // _TENSORS_PER_NODE)
+        return Subgraph(
+            [self._tensor(position) for position in fields["Tensors"].tolist()],
             operators,
-            self._indices(graph.InputsAsNumpy, count),
-            self._indices(graph.OutputsAsNumpy, count),
+            _indices(fields["Inputs"], count),
+            _indices(fields["Outputs"], count),
         )
 
-    def _spend(self, count: int) -> None:
-        self._budget -= count
-        if self._budget < 0:
-            raise ValueError("the TFLite file is corrupt (its tables overlap)")
-
-    def _array(self, accessor: Any) -> np.ndarray:
-        try:
-            vector = accessor()
-        except ValueError as error:
-            raise IndexError("a vector runs past the end") from error
-        return vector if isinstance(vector, np.ndarray) else np.empty(0, np.uint8)
-
-    def _vector(self, accessor: Any) -> np.ndarray:
-        vector = self._array(accessor)
-        self._spend(vector.size)
-        return vector
-
-    def _text(self, text: bytes | None) -> str:
-        self._spend(len(text or b""))
-        return (text or b"").decode(errors="replace")
-
-    def _indices(self, accessor: Any, count: int, optional: bool = False) -> tuple[int, ...]:
-        return tuple(
-            index if optional and index == ABSENT else _check_index(index, count, "tensor")
-            for index in self._vector(accessor).tolist()
-        )
-
-    def _tensor(self, table: Any) -> FileTensor:
-        name = self._text(table.Name())
-        shape = tuple(self._vector(table.ShapeAsNumpy).tolist())
-        if len(shape) > MAX_RANK or min(shape, default=0) < 0:
-            raise ValueError(f"tensor {name!r} has the invalid shape {shape[: MAX_RANK + 1]}")
-        signature = self._vector(table.ShapeSignatureAsNumpy).tolist()
-        if len(signature) != len(shape):
-            signature = shape
-
-        scales = zero_points = np.empty(0)
-        dimension = 0
-        if (quantization := table.Quantization()) is not None:
-            scales = self._vector(quantization.ScaleAsNumpy)
-            zero_points = self._vector(quantization.ZeroPointAsNumpy)
-            dimension = quantization.QuantizedDimension()
-
-        type_name = self._type_names.get(table.Type(), f"type {table.Type()}")
-        dtype = _DTYPES.get(type_name, np.dtype(np.void))
-        unsupported = None
-        if type_name not in _DTYPES or (type_name == "INT16" and scales.size):
-            unsupported = f"{type_name} tensors"
-        elif table.Sparsity() is not None:
-            unsupported = "sparse tensors"
-        data = None if unsupported else self._constant(table.Buffer(), name, shape, dtype)
-        dynamic = tuple(None if s < 0 else size for s, size in zip(signature, shape, strict=True))
-        return FileTensor(
-            name, shape, dynamic, dtype, unsupported, data, scales, zero_points, dimension
-        )
-
-    def _constant(
-        self, index: int, name: str, shape: tuple[int, ...], dtype: np.dtype
-    ) -> np.ndarray | None:
-        buffer = self._model.Buffers(_check_index(index, self._model.BuffersLength(), "buffer"))
-        raw = self._array(buffer.DataAsNumpy)
-        if start := buffer.Offset() if buffer.Offset() > 1 else 0:  # Stored after the flatbuffer.
-            raw = np.frombuffer(self._data, np.uint8)[start : start + buffer.Size()]
-        expected = math.prod(shape) * dtype.itemsize
-        if expected and not raw.size and not start:
-            return None
-        if raw.size < expected:
-            raise ValueError(
-                f"the buffer of tensor {name!r} is too short: {raw.size} bytes, "
-                f"where {dtype} of shape {shape} takes {expected}"
+    def _tensor(self, position: int) -> FileTensor:
+        fields, quantization = self._tables.read(position, TABLES["Tensor"]), _UNQUANTIZED
+        if fields["Quantization"]:
+            quantization = self._tables.read(
+                fields["Quantization"], TABLES["QuantizationParameters"]
             )
-        return raw[:expected].view(dtype).reshape(shape)
+        tensor = FileTensor(fields, quantization)
+        if tensor.type_name == "INT4" and not tensor.is_sparse:
+            self._widen(tensor, fields["Buffer"])
+        elif not tensor.unsupported:
+            size = math.prod(tensor.shape) * tensor.dtype.itemsize
+            if (raw := self._buffer(tensor, fields["Buffer"], size)) is not None:
+                tensor.data = raw.view(tensor.dtype).reshape(tensor.shape)
+        return tensor
 
-    def _operator(self, table: Any, tensor_count: int) -> FileOperator:
-        index = _check_index(
-            table.OpcodeIndex(), self._model.OperatorCodesLength(), "operator code"
-        )
-        code = self._model.OperatorCodes(index)
-        number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
-        kind = self._operator_names.get(number, f"builtin operator {number}")
-        if kind == "CUSTOM":
-            kind = f"custom operator {self._text(code.CustomCode())!r}"
+    def _widen(self, tensor: FileTensor, buffer: int) -> None:
+        """Constant int4, two to a byte with the low half first, becomes int8."""
+        count = math.prod(tensor.shape)
+        if (raw := self._buffer(tensor, buffer, (count + 1) // 2)) is not None:
+            self._tables.spend(count)
+            halves = np.stack([raw << 4, raw], axis=1).view(np.int8) >> 4
+            tensor.data = halves.reshape(-1)[:count].reshape(tensor.shape)
+            tensor.dtype = halves.dtype
+
+    def _buffer(self, tensor: FileTensor, index: int, size: int) -> np.ndarray | None:
+        """The tensor's `size` bytes, if it is a constant."""
+        fields = self._element("Buffers", index, "Buffer", "buffer")
+        raw: np.ndarray = fields["Data"]
+        if (start := fields["Offset"]) > 1:  # Stored after the flatbuffer.
+            raw = np.frombuffer(self._data, np.uint8)[start : start + fields["Size"]]
+        elif size and not raw.size:
+            return None
+        if raw.size < size:
+            raise ValueError(
+                f"the buffer of tensor {tensor.name!r} is too short: {raw.size} bytes, "
+                f"where {tensor.type_name.lower()} of shape {tensor.shape} takes {size}"
+            )
+        return raw[:size]
+
+    def _kind(self, index: int) -> str:
+        if index not in self._kinds:
+            code = self._element("OperatorCodes", index, "OperatorCode", "operator code")
+            # Writers fill the old one-byte field, the new one, or both.
+            number = max(code["BuiltinCode"], code["DeprecatedBuiltinCode"])
+            kind = OPERATORS.get(number, f"builtin operator {number}")
+            custom = f"custom operator {code['CustomCode']!r}"
+            self._kinds[index] = custom if kind == "CUSTOM" else kind
+        return self._kinds[index]
+
+    def _operator(self, position: int, tensor_count: int) -> FileOperator:
+        fields, options = self._tables.read(position, TABLES["Operator"]), {}
+        for union, members in OPTIONS.items():
+            if fields[union] and (member := members.get(fields[f"{union}Type"])):
+                for name, value in self._tables.read(fields[union], member).items():
+                    options[name] = value.tolist() if isinstance(value, np.ndarray) else value
         return FileOperator(
-            kind,
-            self._indices(table.InputsAsNumpy, tensor_count, optional=True),
-            self._indices(table.OutputsAsNumpy, tensor_count),
-            self._options(table),
+            self._kind(fields["OpcodeIndex"]),
+            _indices(fields["Inputs"], tensor_count, optional=True),
+            _indices(fields["Outputs"], tensor_count),
+            options,
         )
-
-    def _options(self, table: Any) -> dict[str, Any]:
-        union = table.BuiltinOptions()
-        name = self._option_names.get(table.BuiltinOptionsType(), "NONE")
-        if union is None or name == "NONE":
-            return {}
-        options = getattr(self._schema, name)()
-        options.Init(union.Bytes, union.Pos)
-        found = {}
-        for field, accessor in vars(type(options)).items():
-            if field.endswith("AsNumpy"):
-                found[field.removesuffix("AsNumpy")] = self._vector(
-                    getattr(options, field)
-                ).tolist()
-            elif inspect.isfunction(accessor) and accessor.__code__.co_argcount == 1:
-                found[field] = accessor(options)
-        return found

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,8 +13,24 @@ from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.ir.views import checked_axis
 from armcore.graph.tflite.operands import Operands, lowers
+from armcore.runtime.window import MAX_DIMENSIONS
 
 _ALL = slice(None)
+
+
+def pad_with(x: np.ndarray, value: np.ndarray, *, pads: tuple[tuple[int, int], ...]) -> np.ndarray:
+    return np.pad(x, pads, constant_values=value.reshape(())) if pads else x
+
+
+def gather_in_batches(
+    x: np.ndarray, indices: np.ndarray, *, axis: int, batch_axes: int, layer: str
+) -> np.ndarray:
+    """`numpy.take` with other indices for each element of the first `batch_axes` axes."""
+    size, batches = x.shape[axis], math.prod(x.shape[:batch_axes])
+    if not -size <= indices.min() <= indices.max() < size:
+        raise ValueError(f"layer {layer!r}: an index is outside an axis of size {size}")
+    blocks = x.reshape(batches, math.prod(x.shape[batch_axes:axis]), size, -1)
+    return np.take_along_axis(blocks, indices.reshape(batches, 1, -1, 1).astype(np.intp), 2)
 
 
 def _expanded(builder: Builder, x: Tensor, axis: int) -> Tensor:
@@ -29,29 +47,41 @@ def _image_shape(x: Tensor) -> tuple[int, ...]:
 def _rearranged(
     builder: Builder,
     x: Tensor,
-    factors: tuple[int, ...],
-    permutation: tuple[int, ...],
-    shape: tuple[int, ...],
+    factors: Sequence[int],
+    permutation: Sequence[int],
+    shape: Sequence[int],
 ) -> Tensor:
     return builder.reshape(builder.transpose(builder.reshape(x, factors), permutation), shape)
 
 
 def _positive(sizes: list[int]) -> list[int]:
-    if min(sizes) < 1:
+    if min(sizes, default=0) < 1:
         raise ValueError(f"the block is {sizes}; expected positive sizes")
     return sizes
 
 
 @lowers("PAD", "PADV2")
 def _pad(builder: Builder, op: Operands) -> Tensor:
-    value = op.constant(2).item() if op.has(2) else None
-    return builder.pad(builder.with_quant(op[0], op.quant), op.pairs(1, op[0].ndim), value=value)
+    x, pads = builder.with_quant(op[0], op.quant), op.pairs(1, op[0].ndim)
+    if not op.has(2):
+        return builder.pad(x, pads)
+    if (value := op[2]).size != 1 or value.dtype != x.dtype:
+        raise ValueError(f"the value is {value.dtype} {value.shape}; expected one {x.dtype}")
+    if value.data is not None:
+        return builder.pad(x, pads, value=value.data.item())
+    shape = [before + size + after for size, (before, after) in zip(x.shape, pads, strict=True)]
+    return builder.numpy(partial(pad_with, pads=tuple(pads)), [x, value], shape, x.dtype)
 
 
 @lowers("MIRROR_PAD")
 def _mirror_pad(builder: Builder, op: Operands) -> Tensor:
+    x, pads = op[0], op.pairs(1, op[0].ndim)
     mode = "symmetric" if op.option("Mode") else "reflect"
-    return builder.pad(op[0], op.pairs(1, op[0].ndim), mode)
+    if x.ndim <= MAX_DIMENSIONS:
+        return builder.pad(x, pads, mode)
+    for axis, pair in enumerate(pads):  # More than the kernel walks at once.
+        x = builder.pad(x, [pair if other == axis else (0, 0) for other in range(x.ndim)], mode)
+    return x
 
 
 @lowers("CONCATENATION")
@@ -107,6 +137,14 @@ def _slice(builder: Builder, op: Operands) -> Tensor:
     return builder.index(x, key)
 
 
+def _offset_stop(start: int | None, length: int, step: int, size: int) -> int:
+    """The stop of a slice whose end is given as a distance from its first element."""
+    if start is None:
+        start = 0 if step > 0 else -1
+    stop = (start + size if start < 0 else start) + length
+    return stop if stop >= 0 else -size - 1  # Before the axis, and not counted from its end.
+
+
 @lowers("STRIDED_SLICE")
 def _strided_slice(builder: Builder, op: Operands) -> Tensor:
     x, starts = op[0], op.integers(1)
@@ -129,17 +167,29 @@ def _strided_slice(builder: Builder, op: Operands) -> Tensor:
         elif i in flagged("ShrinkAxis"):
             key.append(0 if i in flagged("Begin") else start)
         else:
-            stop += start if op.option("Offset") else 0
             first = None if i in flagged("Begin") else start
+            if op.option("Offset") and len(key) < x.ndim:
+                stop = _offset_stop(first, stop, step, x.shape[len(key)])
             key.append(slice(first, None if i in flagged("End") else stop, step))
     return builder.index(x, key)
 
 
 @lowers("GATHER")
 def _gather(builder: Builder, op: Operands) -> Tensor:
-    if op.option("BatchDims"):
-        raise ValueError("GATHER with batch_dims is not supported")
-    return builder.take(op[0], op[1], op.option("Axis"))
+    x, indices, batch_axes = op[0], op[1], op.option("BatchDims")
+    axis = checked_axis(op.option("Axis"), x.ndim)
+    batch_axes += indices.ndim if batch_axes < 0 else 0
+    if not batch_axes:
+        return builder.take(x, indices, axis)
+    fits = 0 < batch_axes <= axis and x.shape[:batch_axes] == indices.shape[:batch_axes]
+    if not fits or indices.dtype.kind != "i":
+        raise ValueError(
+            f"cannot gather axis {axis} of {x.shape} by {indices.dtype} {indices.shape}, "
+            f"with {batch_axes} batch dimensions"
+        )
+    shape = (*x.shape[:axis], *indices.shape[batch_axes:], *x.shape[axis + 1 :])
+    step = partial(gather_in_batches, axis=axis, batch_axes=batch_axes, layer=op.name)
+    return builder.numpy(step, [x, indices], shape, x.dtype)
 
 
 @lowers("TRANSPOSE")
@@ -149,9 +199,9 @@ def _transpose(builder: Builder, op: Operands) -> Tensor:
 
 @lowers("RESHAPE")
 def _reshape(builder: Builder, op: Operands) -> Tensor:
-    if op.has(1) and op[1].ndim == 1:
-        return builder.reshape(op[0], op.integers(1))
     shape = op.option("NewShape", [])
+    if op.has(1) and op[1].ndim == 1 and (op[1].dtype == np.int32 or not shape):
+        return builder.reshape(op[0], op.integers(1))
     return builder.reshape(op[0], [] if shape == [0] else shape)  # Old files' way to say a scalar.
 
 
@@ -194,18 +244,32 @@ def _space_and_depth(builder: Builder, op: Operands) -> Tensor:
     return _rearranged(builder, op[0], factors, (0, 1, 3, 2, 4, 5), shape)
 
 
+def _block(op: Operands) -> tuple[list[int], list[tuple[int, int]]]:
+    """The block's sizes on the axes after the batch, and the pads or crops of every axis."""
+    block = _positive(op.integers(1))
+    if len(block) >= op[0].ndim:
+        raise ValueError(f"a block of {len(block)} axes does not fit shape {op[0].shape}")
+    return block, [(0, 0), *op.pairs(2, len(block)), *[(0, 0)] * (op[0].ndim - len(block) - 1)]
+
+
 @lowers("SPACE_TO_BATCH_ND")
 def _space_to_batch(builder: Builder, op: Operands) -> Tensor:
-    x = builder.pad(op[0], [(0, 0), *op.pairs(2, 2), (0, 0)])
-    (n, h, w, c), (p, q) = x.shape, _positive(op.integers(1, 2))
-    factors, shape = (n, h // p, p, w // q, q, c), (p * q * n, h // p, w // q, c)
-    return _rearranged(builder, x, factors, (2, 4, 0, 1, 3, 5), shape)
+    block, pads = _block(op)
+    x, rank = builder.pad(op[0], pads), len(block)
+    batch, rest = x.shape[0], x.shape[rank + 1 :]
+    counts = [size // step for size, step in zip(x.shape[1:], block, strict=False)]
+    factors = (batch, *itertools.chain(*zip(counts, block, strict=True)), math.prod(rest))
+    permutation = (*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank + 2, 2))
+    return _rearranged(builder, x, factors, permutation, (math.prod(block) * batch, *counts, *rest))
 
 
 @lowers("BATCH_TO_SPACE_ND")
 def _batch_to_space(builder: Builder, op: Operands) -> Tensor:
-    (n, h, w, c), block = _image_shape(op[0]), _positive(op.integers(1, 2))
-    n //= math.prod(block)
-    shape = (n, h * block[0], w * block[1], c)
-    x = _rearranged(builder, op[0], (*block, n, h, w, c), (2, 3, 0, 4, 1, 5), shape)
-    return builder.pad(x, [(0, 0), *((-a, -b) for a, b in op.pairs(2, 2)), (0, 0)])
+    block, crops = _block(op)
+    x, rank = op[0], len(block)
+    batch, counts, rest = x.shape[0] // math.prod(block), x.shape[1 : rank + 1], x.shape[rank + 1 :]
+    factors = (*block, batch, *counts, math.prod(rest))
+    interleaved = (axis for i in range(rank) for axis in (rank + 1 + i, i))
+    shape = (batch, *(count * step for count, step in zip(counts, block, strict=True)), *rest)
+    x = _rearranged(builder, x, factors, (rank, *interleaved, 2 * rank + 1), shape)
+    return builder.pad(x, [(-before, -after) for before, after in crops])

@@ -6,12 +6,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from armcore.graph.ir.builder import Activation, Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.source import Lowerings
 from armcore.graph.tflite.file import ABSENT, FileOperator, FileTensor
+from armcore.ops.codes import BYTE_TYPES, check_dtype, checked_quant
 from armcore.quantization import Quantization
 
 _ACTIVATIONS: dict[int, Activation] = {0: None, 1: (0, math.inf), 2: (-1, 1), 3: (0, 6)}
@@ -19,8 +18,13 @@ _ACTIVATIONS: dict[int, Activation] = {0: None, 1: (0, math.inf), 2: (-1, 1), 3:
 
 class Operands:
     def __init__(
-        self, operator: FileOperator, declared: list[FileTensor], values: dict[int, Tensor]
+        self,
+        name: str,
+        operator: FileOperator,
+        declared: list[FileTensor],
+        values: dict[int, Tensor],
     ) -> None:
+        self.name = name
         self.kind = operator.kind
         self.output = declared[operator.outputs[0]]
         self.output_count = len(operator.outputs)
@@ -39,6 +43,19 @@ class Operands:
     def quant(self) -> Quantization | None:
         """The output's."""
         return self.output.quant
+
+    @property
+    def quants(self) -> tuple[Quantization, Quantization, Quantization]:
+        """Those of two 8-bit inputs and of the output, each with one scale."""
+        dtype = self.output.dtype
+        check_dtype("the output", dtype, BYTE_TYPES)
+        for position in range(2):
+            check_dtype(f"input {position}", self[position].dtype, (dtype,))
+        return (
+            checked_quant("the quantisation of input 0", self[0].quant, dtype),
+            checked_quant("the quantisation of input 1", self[1].quant, dtype),
+            checked_quant("the quantisation of the output", self.quant, dtype),
+        )
 
     @property
     def activation(self) -> Activation:
@@ -64,14 +81,10 @@ class Operands:
     def option(self, name: str, default: Any = 0) -> Any:
         return self._operator.options.get(name, default)
 
-    def constant(self, position: int) -> np.ndarray:
+    def integers(self, position: int, count: int | None = None) -> list[int]:
         data = self[position].data
         if data is None:
             raise ValueError(f"input {position} of {self.kind} is computed; expected a constant")
-        return data
-
-    def integers(self, position: int, count: int | None = None) -> list[int]:
-        data = self.constant(position)
         if data.dtype.kind not in "iu" or count not in (None, data.size) or data.size > 1 << 16:
             raise ValueError(
                 f"input {position} of {self.kind} is {data.dtype} of shape {data.shape}; "

@@ -1,0 +1,90 @@
+"""TFLite's operators that change a tensor's type."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from armcore._fixed_point import Multiplier, round_away
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Tensor
+from armcore.graph.tflite.file import FileTensor
+from armcore.graph.tflite.operands import Operands, lowers
+from armcore.ops.codes import BYTE_TYPES, FLOAT32, check_dtype, checked_quant
+from armcore.quantization import Quantization
+
+
+def quantize_along_axis(
+    x: np.ndarray, *, scales: np.ndarray, zero_points: np.ndarray, dtype: np.dtype
+) -> np.ndarray:
+    steps = round_away(np.nan_to_num(x / scales))
+    return np.clip(steps + zero_points, np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def dequantize_along_axis(
+    codes: np.ndarray, *, scales: np.ndarray, zero_points: np.ndarray
+) -> np.ndarray:
+    return np.asarray(np.subtract(codes, zero_points, dtype=np.float32) * scales)
+
+
+def requantize_int32(
+    x: np.ndarray, *, source: Quantization, target: Quantization, dtype: np.dtype
+) -> np.ndarray:
+    multiplier = Multiplier.ratio(source.scale, target.scale)
+    reach = 2 ** (31 - max(multiplier.exponent, 0)) - 1  # Beyond it, the left shift would wrap.
+    steps = multiplier.apply(np.clip(x.astype(np.int64) - source.zero_point, -reach, reach))
+    return np.clip(steps + target.zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def truncate_saturating(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
+    """Floats as integers. NaN gives the largest, as in LiteRT."""
+    limits = np.iinfo(dtype)
+    x = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    fits = x < x.dtype.type(limits.max + 1)  # A power of two, which a float holds exactly.
+    whole = np.where(fits, np.maximum(x, x.dtype.type(limits.min)), 0).astype(dtype)
+    return np.where(fits, whole, dtype.type(limits.max))
+
+
+def dequantize(builder: Builder, x: Tensor, declared: FileTensor) -> Tensor:
+    if x.data is None and x.quant is not None:
+        return builder.dequantize(x)
+    step = partial(dequantize_along_axis, **declared.affine(x.shape))
+    return builder.numpy(step, [x], x.shape, np.float32)
+
+
+@lowers("DEQUANTIZE")
+def _dequantize(builder: Builder, op: Operands) -> Tensor:
+    if op[0].dtype.kind == "f":
+        return builder.cast(op[0], np.float32)
+    return dequantize(builder, op[0], op.declared(0))
+
+
+@lowers("QUANTIZE")
+def _quantize(builder: Builder, op: Operands) -> Tensor:
+    x, dtype = op[0], op.output.dtype
+    check_dtype("the output", dtype, BYTE_TYPES)
+    if x.dtype.kind == "f" and op.quant is not None:
+        return builder.quantize(x, op.quant, dtype, ties="away")
+    if x.dtype == FLOAT32:
+        step = partial(quantize_along_axis, **op.output.affine(x.shape), dtype=dtype)
+    elif x.dtype == np.int32:
+        affine = op.declared(0).affine(x.shape)
+        source = Quantization(affine["scales"].ravel(), affine["zero_points"])
+        step = partial(
+            requantize_int32,
+            source=checked_quant("the input's quantisation", source, x.dtype),
+            target=checked_quant("the output's quantisation", op.quant, dtype),
+            dtype=dtype,
+        )
+    else:
+        return builder.unary(x, "requantize", output_quant=op.quant, output_dtype=dtype)
+    return builder.numpy(step, [x], x.shape, dtype)
+
+
+@lowers("CAST")
+def _cast(builder: Builder, op: Operands) -> Tensor:
+    x, dtype = op[0], op.output.dtype
+    if x.dtype.kind == "f" and dtype.kind in "iu":
+        return builder.numpy(partial(truncate_saturating, dtype=dtype), [x], x.shape, dtype)
+    return builder.cast(x, dtype)

@@ -1,0 +1,95 @@
+"""Reads chosen fields of a flatbuffer's tables, through the FlatBuffers runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armcore._extras import require
+
+_NO_ELEMENTS = np.empty(0, np.uint8)
+
+
+class Field(NamedTuple):
+    """`kind` is a number type of the runtime's, "string", "table", or one of those in brackets.
+
+    A table is read as its position. One that is absent is 0, and an absent vector is empty.
+    """
+
+    slot: int
+    kind: str
+    default: int = 0
+
+
+class _Shape(NamedTuple):
+    """What all tables with one vtable share: the absent fields' values, and where the rest lie."""
+
+    absent: dict[str, Any]
+    present: list[tuple[str, str, Any, int]]  # Name, kind, the runtime's flags, offset.
+
+
+class TableReader:
+    """Damage gives struct.error, TypeError, IndexError, or a ValueError that names it."""
+
+    def __init__(self, data: bytes) -> None:
+        flatbuffers = require("flatbuffers", "models")
+        self._types = flatbuffers.number_types
+        self._table = flatbuffers.Table(data, 0)
+        self._shapes: dict[tuple[int, int], _Shape] = {}
+        # Tables may share their contents, so a small file could describe an enormous graph.
+        self._budget = 16 * len(data)
+        self.root: int = self._table.Indirect(0)
+
+    def spend(self, count: int) -> None:
+        """Counts elements that are about to be copied or visited."""
+        self._budget -= count
+        if self._budget < 0:
+            raise ValueError("the TFLite file is corrupt (its tables overlap)")
+
+    def read(self, position: int, fields: Mapping[str, Field]) -> dict[str, Any]:
+        """`fields` must outlive the reader. Vectors of numbers are views of the file's bytes."""
+        table = self._table
+        table.Pos = position
+        # Finding a field costs three reads, and writers give like tables one vtable.
+        key = position - table.Get(self._types.SOffsetTFlags, position), id(fields)
+        if key not in self._shapes:
+            self._shapes[key] = self._shape(fields)
+        absent, present = self._shapes[key]
+        values = absent.copy()
+        for name, kind, flags, offset in present:
+            if kind == "table":
+                values[name] = table.Indirect(position + offset)
+            elif kind == "string":
+                text = table.String(position + offset)
+                self.spend(len(text))
+                values[name] = text.decode(errors="replace")
+            elif kind[0] == "[":
+                values[name] = self._vector(kind, flags, offset)
+            else:
+                values[name] = table.Get(flags, position + offset)
+        return values
+
+    def _shape(self, fields: Mapping[str, Field]) -> _Shape:
+        shape = _Shape({}, [])
+        for name, (slot, kind, default) in fields.items():
+            if offset := self._table.Offset(4 + 2 * slot):
+                flags = getattr(self._types, f"{kind.strip('[]')}Flags", self._types.UOffsetTFlags)
+                shape.present.append((name, kind, flags, offset))
+            elif kind[0] == "[":
+                shape.absent[name] = _NO_ELEMENTS
+            else:
+                shape.absent[name] = "" if kind == "string" else default
+        return shape
+
+    def _vector(self, kind: str, flags: Any, offset: int) -> np.ndarray:
+        try:
+            vector: np.ndarray = self._table.GetVectorAsNumpy(flags, offset)
+        except ValueError as error:
+            raise IndexError("a vector runs past the end") from error
+        if kind != "[Uint8]":  # Weights, which are not visited, and which tensors may share.
+            self.spend(vector.size)
+        if kind == "[table]":  # Each offset counts from where it lies.
+            return self._table.Vector(offset) + 4 * np.arange(vector.size) + vector
+        return vector
