@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 
 from armcore import reference
-from armcore._fixed_point import round_away
 from armcore.graph.ir.nodes import Tensor, needed_nodes
 from armcore.graph.model import Model
 from armcore.graph.plan.planner import named_tensor
 from armcore.ops.matmul.requantize import ACCUMULATORS
-from armcore.ops.movement.resize import _tflite_positions
-from armcore.ops.pointwise.byte_tables import byte_table
-from armcore.reference import layers, quantized_layers
+from armcore.reference import layers, litert_resize, quantized_layers
 from armcore.runtime.tensor import Array
+
+_DEFAULTS = {"clamp": (-math.inf, math.inf), "leaky_relu": (0.01, 0), "hard_sigmoid": (0.2, 0.5)}
 
 
 def reference_outputs(
@@ -82,12 +81,12 @@ def _binary(a: Array, b: Array, operation: str, activation: Any, **quants: Any) 
 
 
 def _unary(x: Array, function: str, alpha: Any, beta: Any, **options: Any) -> Array:
-    defaults = {"clamp": (-math.inf, math.inf), "hard_sigmoid": (0.2, 0.5)}.get(function, (0, 0))
+    defaults = _DEFAULTS.get(function, (0, 0))
     alpha, beta = defaults[0] if alpha is None else alpha, defaults[1] if beta is None else beta
     if x.dtype.kind == "f":
         return layers.unary(x, function, alpha, beta)
-    target = options["output_quant"], np.dtype(options.get("output_dtype", x.dtype))
-    return _lookup(x, byte_table(function, alpha, beta, (options["input_quant"], x.dtype), target))
+    quants, dtype = (options["input_quant"], options["output_quant"]), options.get("output_dtype")
+    return quantized_layers.unary(x, function, *quants, alpha=alpha, beta=beta, dtype=dtype)
 
 
 def _lookup(x: Array, table: Array) -> Array:
@@ -106,32 +105,11 @@ def _argmax(x: Array, axis: int, last: bool, **_: Any) -> Array:
 
 def _resize(x: Array, size: Any, mode: str, rule: str = "onnx", **options: Any) -> Array:
     if rule == "tflite":
-        return _tflite_resize(x, size, mode, options["coordinates"])
+        return litert_resize.resize(x, size, mode, options["coordinates"])
     size = size or [
         int(n * scale) for n, scale in zip(x.shape[1:3], options["scales"], strict=True)
     ]
     return layers.resize(x, size, mode, **options)
-
-
-def _tflite_resize(x: Array, size: tuple[int, int], mode: str, coordinates: str) -> Array:
-    """A sum over four neighbours. LiteRT's is exact for int8, and in float32 otherwise."""
-    rows, columns = (
-        _tflite_positions(length, count, coordinates, mode, x.dtype)
-        for length, count in zip(x.shape[1:3], size, strict=True)
-    )
-
-    def neighbours(positions: Array, length: int) -> list[tuple[Array, Array]]:
-        low, high = (f(positions).clip(0, length - 1).astype(int) for f in (np.floor, np.ceil))
-        weight = (positions - low).astype(np.float64 if x.dtype == np.int8 else np.float32)
-        return [(low, 1 - weight), (high, weight)]
-
-    down, across = neighbours(rows, x.shape[1]), neighbours(columns, x.shape[2])
-    if mode == "nearest":
-        return x[:, down[0][0]][:, :, across[0][0]]
-    y = sum(x[:, i][:, :, j] * u[:, None, None] * v[:, None] for j, v in across for i, u in down)
-    if x.dtype == np.uint8:
-        return np.asarray(y + np.float32(0.5))
-    return np.asarray(round_away(y) if x.dtype == np.int8 else y)
 
 
 _REFERENCES: dict[str, Callable[..., Array]] = {

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from armcore.reference.fixed_point import nearest
 from armcore.reference.layers import Array
 from armcore.reference.lowp import _rescale
 
@@ -13,15 +14,10 @@ if TYPE_CHECKING:
     from armcore.quantization import Quantization
 
 
-def _round_away(values: Any) -> Array:
-    values = np.asarray(values, np.float64)
-    return np.asarray(np.copysign(np.floor(np.abs(values) + 0.5), values))
-
-
 def fixed_point_multipliers(ratios: Any) -> tuple[Array, Array]:
     """Q31 multipliers and right shifts. A ratio that would shift by over 31 bits gives (0, 0)."""
     fractions, exponents = np.frexp(np.asarray(ratios, np.float64))
-    multipliers = _round_away(fractions * 2**31).astype(np.int64)
+    multipliers = nearest(fractions * 2**31).astype(np.int64)
     carried = multipliers == 2**31
     multipliers, shifts = multipliers >> carried, -exponents.astype(np.int64) - carried
     return np.where(shifts > 31, 0, multipliers), np.where(shifts > 31, 0, shifts)
@@ -46,9 +42,9 @@ def requantize(
         if rounding == "float":
             steps = np.rint(sums.astype(np.float32) * ratios).astype(np.float64)
         elif rounding == "tflite" and fully_connected:
-            steps = _round_away(sums * ratios)
+            steps = nearest(sums * ratios)
         else:
             steps = _rescale(sums.astype(np.int64), *fixed_point_multipliers(ratios))
-    low, high = np.rint(bounds) if rounding == "float" else _round_away(bounds)
+    low, high = np.rint(bounds) if rounding == "float" else nearest(bounds)
     codes = np.clip(steps, low, high) + quants[2].zero_point
     return np.asarray(np.clip(codes, np.iinfo(dtype).min, np.iinfo(dtype).max)).astype(dtype)

@@ -1,22 +1,27 @@
-"""The 8-bit layers, by the rules of LiteRT's reference kernels, in int64."""
+"""The 8-bit layers, by the rules of LiteRT's reference kernels, in integers that never overflow."""
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armcore._fixed_point import (
-    INT32_MAX,
-    Multiplier,
-    high_multiply,
-    round_away,
-    rounding_shift,
-    softmax_exponentials,
-)
-from armcore.quantization import Quantization
 from armcore.reference import layers
+from armcore.reference.fixed_point import (
+    exp_of_minus,
+    halved,
+    nearest,
+    product,
+    reciprocal,
+    scaled,
+    split,
+    times,
+)
 from armcore.reference.layers import Array
+
+if TYPE_CHECKING:
+    from armcore.quantization import Quantization
 
 
 def _saturate(values: Any, dtype: Any) -> Array:
@@ -24,26 +29,34 @@ def _saturate(values: Any, dtype: Any) -> Array:
     return np.asarray(np.clip(values, limits.min, limits.max)).astype(dtype)
 
 
+def _steps(codes: Array, quant: Quantization) -> Array:
+    return np.asarray(codes.astype(np.int64) - quant.zero_point)
+
+
 def quantize(x: Array, quant: Quantization, dtype: Any, ties: str = "even") -> Array:
     """Divides in float32. NaN becomes the zero point."""
     with np.errstate(over="ignore"):
         steps = np.nan_to_num(x / np.float32(quant.scale))
-    return _saturate((np.rint if ties == "even" else round_away)(steps) + quant.zero_point, dtype)
+    return _saturate((np.rint if ties == "even" else nearest)(steps) + quant.zero_point, dtype)
 
 
 def dequantize(q: Array, quant: Quantization) -> Array:
-    return (q.astype(np.int64) - quant.zero_point).astype(np.float32) * np.float32(quant.scale)
+    return _steps(q, quant).astype(np.float32) * np.float32(quant.scale)
 
 
 def pool(x: Array, kind: str, size: layers.Pair, **geometry: Any) -> Array:
     """Pools the raw codes."""
-    return _saturate(round_away(layers.pool(x, kind, size, **geometry)), x.dtype)
+    return _saturate(nearest(layers.pool(x, kind, size, **geometry)), x.dtype)
 
 
 def mean(x: Array, axes: tuple[int, ...], source: Quantization, target: Quantization) -> Array:
-    sums = (x.astype(np.int64) - source.zero_point).sum(axes)
-    ratio = Multiplier.ratio(source.scale, target.scale)
-    return _saturate(ratio.divided_by(x.size // sums.size).apply(sums) + target.zero_point, x.dtype)
+    """The multiplier is divided by the count, and truncated."""
+    sums = np.asarray(_steps(x, source).sum(axes))
+    count = x.size // sums.size
+    mantissa, exponent = split(source.scale / target.scale)
+    bits = min(int(math.log2(count)), 31 + exponent)
+    steps = scaled(sums, mantissa * 2**bits // count, exponent - bits)
+    return _saturate(steps + target.zero_point, x.dtype)
 
 
 def binary(
@@ -51,35 +64,104 @@ def binary(
 ) -> Array:
     """`quants` describes a, b and the result."""
     a_scale, b_scale, scale = (quant.scale for quant in quants)
-    x, y = a.astype(np.int64) - quants[0].zero_point, b.astype(np.int64) - quants[1].zero_point
+    x, y = _steps(a, quants[0]), _steps(b, quants[1])
     if operation in ("add", "sub"):
         common = 2 * max(a_scale, b_scale)
-        x = Multiplier.of(a_scale / common).apply(x << 20)
-        y = Multiplier.of(b_scale / common).apply(y << 20)
-        total = x + y if operation == "add" else x - y
-        steps = Multiplier.of(common / (2**20 * scale)).apply(total)
+        x, y = times(x * 2**20, a_scale / common), times(y * 2**20, b_scale / common)
+        steps = times(x + y if operation == "add" else x - y, common / (2**20 * scale))
     else:
-        steps = Multiplier.of(a_scale * b_scale / scale).apply(x * y)
+        steps = times(x * y, a_scale * b_scale / scale)
         if operation == "prelu":
-            steps = np.where(x < 0, steps, Multiplier.of(a_scale / scale).apply(x))
+            steps = np.where(x < 0, steps, times(x, a_scale / scale))
     return _saturate(steps + quants[2].zero_point, a.dtype)
 
 
-def _reciprocal(x: Array) -> Array:
-    """1 / (1 + x) in Q0.31, by three Newton steps in Q2.29."""
-    half = (x + INT32_MAX + 1) >> 1
-    estimate = round(48 / 17 * 2**29) + high_multiply(half, round(-32 / 17 * 2**29))
-    for _ in range(3):
-        estimate = estimate + 4 * high_multiply(estimate, 2**29 - high_multiply(half, estimate))
-    return np.minimum(2 * estimate, INT32_MAX)
+def _int16(value: int) -> int:
+    return min(max(value, -(2**15)), 2**15 - 1)
+
+
+def _split16(real: Any) -> tuple[int, int]:
+    mantissa, exponent = split(min(float(real), 2.0**100))
+    return _int16(halved(mantissa, 16)), exponent
+
+
+def _hard_swish(step: int, scale: np.float32, output_scale: np.float32) -> float:
+    """In 16 bits, with 7 of them after the input's point."""
+    x, unit = 128 * step, scale / np.float32(128)
+    mantissa, exponent = _split16(unit / np.float32(3 / 2**15))
+    if exponent > 0:  # The last doubling comes after the product.
+        thirds = _int16(2 * product(_int16(x * 2 ** (exponent - 1)), mantissa, 2**15))
+    else:
+        thirds = halved(product(x, mantissa, 2**15), -exponent)
+    mantissa, exponent = _split16(unit / output_scale)
+    gated = int((thirds + 2**15) // 2 * product(x, mantissa, 2**15) / 2**15)
+    return float(nearest(gated * 2.0**exponent))
+
+
+def _through_floats(x: Array, function: str, alpha: float, beta: float, scale: Any) -> Array:
+    """Every intermediate is a float32, and each library function is rounded correctly."""
+    if function == "sqrt":
+        return np.asarray(np.floor(np.sqrt(x.clip(0)) / scale))
+    one = np.float32(1)
+    if function == "sigmoid":
+        y = one / (one + layers.unary(-x, "exp").astype(np.float32))
+    elif function == "hard_sigmoid":
+        y = (np.float32(alpha) * x + np.float32(beta)).clip(0, 1)
+    else:
+        y = layers.unary(x, function).astype(np.float32)
+    return nearest(np.nan_to_num(y * (one / scale)))
+
+
+def _unary_steps(
+    codes: Array, function: str, alpha: float, beta: float, source: Quantization, scale: float
+) -> Array:
+    x, ratio = _steps(codes, source), source.scale / scale
+    narrow_input, narrow_output = np.float32(source.scale), np.float32(scale)
+    if function == "requantize":
+        return times(x, ratio)
+    if function == "clamp":
+        return times(x, ratio).clip(*nearest(np.array([alpha, beta], np.float32) / narrow_output))
+    if function == "leaky_relu":
+        slope = source.scale * float(np.float32(alpha)) / scale
+        return np.where(x < 0, times(x, slope), times(x, ratio))
+    if function == "hard_swish":
+        return np.array([_hard_swish(step, narrow_input, narrow_output) for step in x.tolist()])
+    if function == "rescale":
+        factor = np.minimum(narrow_input * (np.float32(1) / narrow_output), np.float32(2**64))
+        return nearest(factor * codes.astype(np.float32) + factor * np.float32(-source.zero_point))
+    return _through_floats(dequantize(codes, source), function, alpha, beta, narrow_output)
+
+
+def unary(
+    x: Array,
+    function: str,
+    source: Quantization,
+    target: Quantization,
+    *,
+    alpha: float = 0.0,
+    beta: float = 0.0,
+    dtype: Any = None,
+) -> Array:
+    """A function of `layers.unary`; "requantize", as QUANTIZE; or "rescale", as CONCATENATION."""
+    codes, places = np.unique(x, return_inverse=True)
+    with np.errstate(all="ignore"):
+        steps = _unary_steps(codes, function, alpha, beta, source, target.scale)
+    results = _saturate(steps + target.zero_point, x.dtype if dtype is None else dtype)
+    return np.asarray(results[places].reshape(x.shape))
 
 
 def softmax(x: Array, quant: Quantization, axis: int = -1, beta: float = 1.0) -> Array:
     """Probabilities in 256ths, counted from the type's lowest value."""
-    distance = x.max(axis, keepdims=True).astype(np.int64) - x
-    exponentials = softmax_exponentials(float(quant.scale), beta)[distance]
-    total = rounding_shift(exponentials, 12).sum(axis, keepdims=True)
+    mantissa, exponent = split(min(float(np.float32(beta)) * quant.scale * 2**26, 2**31 - 1))
+    powers = scaled(-np.arange(256), mantissa, exponent).tolist()
+    # A distance that might not fit five whole bits counts for nothing.
+    table = [
+        exp_of_minus(-power) if distance * 2.0**exponent <= 31 * 2**26 else 0
+        for distance, power in enumerate(powers)
+    ]
+    exponentials = np.array(table, np.int64)[x.max(axis, keepdims=True).astype(np.int64) - x]
+    total = halved(exponentials, 12).sum(axis, keepdims=True)
     bits = np.frexp(total)[1].astype(np.int64)
-    scale = _reciprocal((total << 20 >> (bits - 12)) - 2**31)
-    steps = rounding_shift(high_multiply(exponentials, scale), bits + 3)
+    inverse = reciprocal((total << 20 >> (bits - 12)) - 2**31)
+    steps = halved(product(exponentials, inverse), bits + 3)
     return _saturate(steps + np.iinfo(x.dtype).min, x.dtype)
