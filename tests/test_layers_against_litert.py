@@ -1,5 +1,6 @@
 """The quantised layers against LiteRT's reference kernels, over many scales and zero points."""
 
+import math
 import platform
 from functools import partial
 
@@ -13,7 +14,7 @@ from armcore.ops.pointwise.quantize import Dequantize, Quantize
 from armcore.ops.pointwise.unary import Unary
 from armcore.ops.reduce.mean import Mean
 from armcore.ops.reduce.softmax import Softmax
-from armcore.reference import layers
+from armcore.reference import layers, litert_resize, quantized_layers
 from tests.graph.litert_oracle import litert_tensors
 from tests.graph.tflite_writer import Writer
 from tests.support import assert_same_bits
@@ -30,21 +31,30 @@ def dtype(request):
 @pytest.fixture
 def check(tmp_path):
     def against_litert(op, kind, inputs, output_quant, table=None, constants=(), **options):
-        """`inputs` are (array, quantization) pairs."""
+        """`op` is an operator, or that and its reference. `inputs` are (array, quantization)s."""
 
         def stored(quant):
             return quant and (quant.scale, quant.zero_point)
 
         arrays, file = [x for x, _ in inputs], Writer()
-        actual = op(*arrays)
+        results = [function(*arrays) for function in (op if isinstance(op, tuple) else [op])]
         operands = [file.input(x.shape, x.dtype, stored(quant)) for x, quant in inputs]
         operands += map(file.constant, constants)
-        output = file.tensor((), actual.dtype, stored(output_quant))
+        output = file.tensor((), results[0].dtype, stored(output_quant))
         file.operator(kind, operands, [output], table, **options)
         (expected,) = litert_tensors(file.save(tmp_path), arrays).values()
-        assert_same_bits(actual, expected, f"{[q for _, q in inputs]} to {output_quant}")
+        for actual in results:
+            assert_same_bits(actual, expected, f"{[q for _, q in inputs]} to {output_quant}")
 
     return against_litert
+
+
+def unary(function, source, target, alpha=None, beta=None, dtype=None):
+    """The operator and its reference."""
+    quants = {"input_quant": source, "output_quant": target}
+    op = Unary(function, alpha=alpha, beta=beta, output_dtype=dtype, **quants)
+    options = {"alpha": alpha or 0, "beta": beta or math.inf, "dtype": dtype}
+    return op, lambda x: quantized_layers.unary(x, function, source, target, **options)
 
 
 def quant_pairs(rng, dtype, function=lambda x: x):
@@ -94,7 +104,7 @@ def test_activations(rng, check, dtype, kind, function, alpha, beta):
             continue  # LiteRT refuses these.
         if kind == "LOGISTIC":
             target = ac.Quantization(1 / 256, np.iinfo(dtype).min)
-        op = Unary(function, alpha=alpha, beta=beta, input_quant=source, output_quant=target)
+        op = unary(function, source, target, alpha, beta)
         options = {"table": "LeakyRelu", "Alpha": alpha} if kind == "LEAKY_RELU" else {}
         check(op, kind, [(x, source)], target, **options)
 
@@ -104,7 +114,7 @@ def test_exp_and_sqrt(rng, check, function):
     for source, target in quant_pairs(rng, np.int8, lambda x: getattr(np, function)(abs(x) / 8)):
         x = np.arange(source.zero_point if function == "sqrt" else -128, 128).astype(np.int8)
         source = ac.Quantization(source.scale / 8, source.zero_point)
-        op = Unary(function, input_quant=source, output_quant=target)
+        op = unary(function, source, target)
         check(op, function.upper(), [(x, source)], target)
 
 
@@ -112,7 +122,7 @@ def test_exp_and_sqrt(rng, check, function):
 def test_requantize(rng, check, dtype, result):
     for source, target in quant_pairs(rng, dtype):
         target = ac.Quantization(target.scale, random_quant(rng, result).zero_point)
-        op = Unary("requantize", input_quant=source, output_quant=target, output_dtype=result)
+        op = unary("requantize", source, target, dtype=result)
         check(op, "QUANTIZE", [(np.arange(256).astype(dtype), source)], target)
 
 
@@ -121,6 +131,22 @@ def test_conversions(rng, check, dtype):
         ties = (np.arange(-300, 300) * quant.scale / 2).astype(np.float32)
         check(Quantize(quant, dtype, ties="away"), "QUANTIZE", [(ties, None)], quant)
         check(Dequantize(quant), "DEQUANTIZE", [(np.arange(256).astype(dtype), quant)], None)
+
+
+def test_division_of_every_pair_of_codes(rng, tmp_path, dtype):
+    """LiteRT refuses a zero divisor, and shifts too far where a quotient rounds to zero."""
+    for source, target in quant_pairs(rng, dtype):
+        quants = source, random_quant(rng, dtype, 0.005, 0.3), target
+        a, b = np.indices((256, 256)).astype(dtype)
+        b[b == quants[1].zero_point] ^= 1
+        file = Writer()
+        stored = [(quant.scale, quant.zero_point) for quant in quants]
+        inputs = [file.input(a.shape, dtype, quant) for quant in stored[:2]]
+        file.operator("DIV", inputs, [file.tensor((), dtype, stored[2])], "Div")
+        (expected,) = litert_tensors(file.save(tmp_path), [a, b]).values()
+        real = ac.dequantize(a, source) / ac.dequantize(b, quants[1])
+        expected[np.abs(real) < 0.499 * target.scale] = target.zero_point
+        assert_same_bits(ac.load(file.save(tmp_path))(a, b), expected, str(quants))
 
 
 def skip_where_litert_differs_from_its_x86_build(dtype):
@@ -134,7 +160,7 @@ def test_concatenation_rescales(rng, check, dtype):
     x = np.arange(256).astype(dtype)
     for source, target in quant_pairs(rng, dtype):
         source = source if dtype == np.uint8 else target
-        op = Unary("rescale", input_quant=source, output_quant=target)
+        op = unary("rescale", source, target)
         check(op, "CONCATENATION", [(x, source)], target, "Concatenation")
 
 
@@ -153,6 +179,7 @@ def test_softmax(rng, check, dtype):
         source, beta = random_quant(rng, dtype, 0.001, 50), rng.uniform(0.5, 2)
         x = values(rng, (300, rng.integers(1, 60)), dtype)
         op = Softmax(beta=beta, input_quant=source, output_quant=target)
+        op = op, partial(quantized_layers.softmax, quant=source, beta=beta)
         check(op, "SOFTMAX", [(x, source)], target, "Softmax", Beta=beta)
 
 
@@ -170,5 +197,9 @@ def test_resize(rng, check, dtype, mode, kind, coordinates):
     for quant, _ in quant_pairs(rng, dtype):
         x, size = values(rng, (1, *rng.integers(1, 20, 2), 5), dtype), rng.integers(1, 40, 2)
         op = Resize(size, mode=mode, coordinates=coordinates, rule="tflite")
+        op = (
+            op,
+            partial(litert_resize.resize, size=size.tolist(), mode=mode, coordinates=coordinates),
+        )
         table = kind.title().replace("_", "")
         check(op, kind, [(x, quant)], quant, table, [size.tolist()], **options)

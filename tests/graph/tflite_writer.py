@@ -17,6 +17,8 @@ class Writer:
     operators: list = field(default_factory=list)
     inputs: list = field(default_factory=list)
     outputs: list = field(default_factory=list)
+    subgraphs: list = field(default_factory=list)  # Other writers, numbered from 1.
+    signatures: dict = field(default_factory=dict)  # Subgraph numbers, by key.
 
     def tensor(self, shape=(), dtype=np.float32, quant=None, *, name=None, **fields):
         """`quant` is (scale or scales, zero point) or (scales, zero point, dimension)."""
@@ -38,7 +40,7 @@ class Writer:
         self.operators.append(
             dict(kind=kind, inputs=inputs, outputs=outputs, table=table, options=options)
         )
-        return outputs[0]
+        return outputs[0] if outputs else None
 
     def serialize(self):
         builder = flatbuffers.Builder()
@@ -68,58 +70,75 @@ class Writer:
                 QuantizedDimension=dimension,
             )
 
-        buffers, tensors, codes, operators = [table("Buffer")], [], [], []
-        for tensor in self.tensors:
-            if "data" in tensor:
-                builder.Prep(16, len(tensor["data"]))
-                buffers.append(table("Buffer", Data=builder.CreateByteVector(tensor["data"])))
-            dtype = tensor["dtype"]
-            type_name = dtype if isinstance(dtype, str) else np.dtype(dtype).name.upper()
-            tensors.append(
-                table(
-                    "Tensor",
-                    Name=builder.CreateString(tensor["name"]),
-                    Shape=vector(tensor["shape"]),
-                    ShapeSignature=vector(tensor.get("signature")),
-                    Type=getattr(tflite.TensorType, type_name),
-                    Buffer=tensor.get("buffer", len(buffers) - 1 if "data" in tensor else 0),
-                    Quantization=tensor["quant"] and quantization(*tensor["quant"]),
+        buffers, codes = [table("Buffer")], []
+
+        def subgraph(graph):
+            tensors, operators = [], []
+            for tensor in graph.tensors:
+                if "data" in tensor:
+                    builder.Prep(16, len(tensor["data"]))
+                    buffers.append(table("Buffer", Data=builder.CreateByteVector(tensor["data"])))
+                dtype = tensor["dtype"]
+                type_name = dtype if isinstance(dtype, str) else np.dtype(dtype).name.upper()
+                tensors.append(
+                    table(
+                        "Tensor",
+                        Name=builder.CreateString(tensor["name"]),
+                        Shape=vector(tensor["shape"]),
+                        ShapeSignature=vector(tensor.get("signature")),
+                        HasRank=tensor.get("has_rank"),
+                        Type=getattr(tflite.TensorType, type_name),
+                        Buffer=tensor.get("buffer", len(buffers) - 1 if "data" in tensor else 0),
+                        Quantization=tensor["quant"] and quantization(*tensor["quant"]),
+                    )
                 )
-            )
-        for op in self.operators:
-            code = getattr(tflite.BuiltinOperator, op["kind"])
-            codes.append(
-                table(
-                    "OperatorCode",
-                    BuiltinCode=code,
-                    DeprecatedBuiltinCode=min(code, 127),
-                    Version=op.get("version"),
+            for op in graph.operators:
+                code = getattr(tflite.BuiltinOperator, op["kind"])
+                codes.append(
+                    table(
+                        "OperatorCode",
+                        BuiltinCode=op.get("new_code", code),
+                        DeprecatedBuiltinCode=op.get("old_code", min(code, 127)),
+                        Version=op.get("version"),
+                    )
                 )
-            )
-            options = {k: vector(v) if isinstance(v, list) else v for k, v in op["options"].items()}
-            name = op["table"] and f"{op['table']}Options"
-            operators.append(
-                table(
-                    "Operator",
-                    OpcodeIndex=op.get("code", len(codes) - 1),
-                    Inputs=vector(op["inputs"]),
-                    Outputs=vector(op["outputs"]),
-                    BuiltinOptionsType=name and getattr(tflite.BuiltinOptions, name),
-                    BuiltinOptions=name and table(name, **options),
+                options = {
+                    k: vector(v) if isinstance(v, list) else v for k, v in op["options"].items()
+                }
+                name = op["table"] and f"{op['table']}Options"
+                union = "BuiltinOptions" + "2" * hasattr(tflite.BuiltinOptions2, name or "")
+                member = name and {
+                    f"{union}Type": getattr(getattr(tflite, union), name),
+                    union: table(name, **options),
+                }
+                operators.append(
+                    table(
+                        "Operator",
+                        OpcodeIndex=op.get("code", len(codes) - 1),
+                        Inputs=vector(op["inputs"]),
+                        Outputs=vector(op["outputs"]),
+                        **(member or {}),
+                    )
                 )
+            return table(
+                "SubGraph",
+                Tensors=tables(tensors),
+                Operators=tables(operators),
+                Inputs=vector(graph.inputs),
+                Outputs=vector(graph.outputs),
             )
-        graph = table(
-            "SubGraph",
-            Tensors=tables(tensors),
-            Operators=tables(operators),
-            Inputs=vector(self.inputs),
-            Outputs=vector(self.outputs),
-        )
+
+        signatures = [
+            table("SignatureDef", SignatureKey=builder.CreateString(key), SubgraphIndex=index)
+            for key, index in self.signatures.items()
+        ]
+        subgraphs = [subgraph(graph) for graph in (self, *self.subgraphs)]
         model = table(
             "Model",
             Version=3,
             OperatorCodes=tables(codes),
-            Subgraphs=tables([graph]),
+            Subgraphs=tables(subgraphs),
+            SignatureDefs=tables(signatures) if signatures else None,
             Buffers=tables(buffers),
         )
         builder.Finish(model, file_identifier=b"TFL3")

@@ -1,0 +1,72 @@
+"""`reference_outputs` must notice a fault in the product's own tables and positions."""
+
+import ast
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import armcore as ac
+from armcore import _fixed_point, reference
+from armcore.graph.evaluate import reference_outputs
+from armcore.ops.movement import resize
+from armcore.ops.pointwise import byte_tables
+from tests.graph.tflite_case import Case
+
+
+def plant(monkeypatch, owner, name, spoil):
+    right = getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *arguments: spoil(right(*arguments)))
+
+
+def disagrees(case):
+    model = ac.load(case.save(case.folder))
+    feed = {model.inputs[0].name: case.arrays[0]}
+    (actual,), (expected,) = model.run(feed).values(), reference_outputs(model, feed).values()
+    return not np.allclose(actual, expected, rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["RELU", "TANH", "LOGISTIC", "HARD_SWISH", "EXP", "QUANTIZE"])
+def test_one_wrong_entry_in_a_byte_table(tmp_path, monkeypatch, kind):
+    case = Case(np.int8, tmp_path)
+    x = case.fed(np.arange(256).astype(np.int8), case.quant())
+    case.operator(kind, [x], [case.y(0.03, 0)])
+    assert not disagrees(case)
+    plant(monkeypatch, byte_tables, "_output_steps", lambda steps: steps + (np.arange(256) == 9))
+    assert disagrees(case)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, np.uint8])
+@pytest.mark.parametrize("kind", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
+def test_shifted_resize_positions(tmp_path, monkeypatch, dtype, kind):
+    case = Case(dtype, tmp_path)
+    case.operator(kind, [case.x(), case.constant([13, 5])], [case.y()])
+    assert not disagrees(case)
+    plant(monkeypatch, resize, "_tflite_positions", lambda positions: np.roll(positions, 1))
+    assert disagrees(case)
+
+
+def test_wrong_exponentials_in_a_softmax(tmp_path, monkeypatch):
+    case = Case(np.int8, tmp_path)
+    case.operator("SOFTMAX", [case.x()], [case.y(1 / 256, -128)], "Softmax", Beta=1.0)
+    assert not disagrees(case)
+    plant(monkeypatch, _fixed_point, "exp_of_negative", lambda values: values // 2**24 * 2**24)
+    assert disagrees(case)
+
+
+@pytest.mark.parametrize("kind", ["ADD", "MUL", "MEAN"])
+def test_a_wrong_multiplier(tmp_path, monkeypatch, kind):
+    case = Case(np.int8, tmp_path)
+    x = case.x()
+    case.operator(kind, [x, case.constant([1]) if kind == "MEAN" else x], [case.y(0.07)])
+    assert not disagrees(case)
+    plant(monkeypatch, _fixed_point.Multiplier, "of", lambda m: m._replace(mantissa=m[0] // 2))
+    assert disagrees(case)
+
+
+def test_the_references_import_only_each_other():
+    """Imports for type checking are nested, and so do not count."""
+    for path in Path(reference.__file__).parent.glob("*.py"):
+        for node in ast.parse(path.read_text()).body:
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("armcore"):
+                assert node.module.startswith("armcore.reference"), path.name
