@@ -9,11 +9,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from armcore.graph.ir import steps
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.ir.views import ViewBuilder, checked_axis, memory_order
 from armcore.graph.limits import Limits
@@ -25,6 +27,7 @@ from armcore.runtime.tensor import TensorInfo
 Pair = tuple[int, int]
 Padding = str | tuple[Pair, Pair]
 Activation = tuple[float, float] | None
+_KERNEL_FLOATS = (np.dtype(np.float32), np.dtype(np.float16))
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -69,6 +72,10 @@ def _slide(
         counts.append((before + size[axis] + after - extent) // stride[axis] + 1)
         pads.append((before, after))
     return (counts[0], counts[1]), (pads[0], pads[1])
+
+
+def _with_units(shape: Sequence[int], axes: set[int]) -> list[int]:
+    return [1 if axis in axes else size for axis, size in enumerate(shape)]
 
 
 class Builder(ViewBuilder):
@@ -156,9 +163,16 @@ class Builder(ViewBuilder):
         return y
 
     def pad(
-        self, x: Tensor, pads: Sequence[Pair], mode: str = "constant", value: float | None = None
+        self,
+        x: Tensor,
+        pads: Sequence[Pair],
+        mode: str = "constant",
+        value: float | Tensor | None = None,
     ) -> Tensor:
-        """Negative amounts crop. `value` is a stored value, and defaults to that of zero."""
+        """Negative amounts crop. `value` is a stored value, and defaults to that of zero.
+
+        It is a tensor of one element where it is computed.
+        """
         if len(pads) != x.ndim:
             raise ValueError(f"{len(pads)} pairs of pads do not fit shape {x.shape}")
         pads = [(int(before), int(after)) for before, after in pads]
@@ -170,6 +184,8 @@ class Builder(ViewBuilder):
         widths = tuple((max(pads[axis][0], 0), max(pads[axis][1], 0)) for axis in order)
         if not any(map(any, widths)):
             return x
+        if isinstance(value, Tensor) and mode == "constant":
+            return self._from_order(self._framed(self.transpose(x, order), widths, value), order)
         if value is None:
             value = x.quant.zero_point if x.quant else 0
         options = {"pad_width": widths, "mode": mode}
@@ -177,6 +193,14 @@ class Builder(ViewBuilder):
             options["constant_values"] = np.asarray(value).item()  # type: ignore[assignment]
         padded = self._apply("pad", [self.transpose(x, order)], x.quant, **options)
         return self._from_order(padded, order)
+
+    def _framed(self, x: Tensor, widths: Sequence[Pair], value: Tensor) -> Tensor:
+        value = self.with_quant(self.reshape(value, ()), x.quant)
+        for axis, pair in enumerate(widths):
+            shapes = ((*x.shape[:axis], width, *x.shape[axis + 1 :]) for width in pair)
+            before, after = (self.broadcast(value, shape) for shape in shapes)
+            x = self.concat([before, x, after], axis)
+        return x
 
     def clamp(self, x: Tensor, low: float, high: float) -> Tensor:
         """The bounds are real values, and may be infinite."""
@@ -187,7 +211,7 @@ class Builder(ViewBuilder):
         if x.dtype.kind in "iu":
             limits = np.iinfo(x.dtype)
             low, high = (int(min(max(bound, limits.min), limits.max)) for bound in (low, high))
-        return self.numpy(lambda array: array.clip(low, high), [x], x.shape, x.dtype)
+        return self.numpy(partial(steps.clamp, low=low, high=high), [x], x.shape, x.dtype)
 
     def unary(
         self,
@@ -199,6 +223,10 @@ class Builder(ViewBuilder):
         output_quant: Quantization | None = None,
         **options: Any,
     ) -> Tensor:
+        if x.dtype == np.float64 and function in steps.UNARY:
+            given = {"alpha": alpha, "beta": beta}
+            settings = {name: value for name, value in given.items() if value is not None}
+            return self.numpy(partial(steps.UNARY[function], **settings), [x], x.shape, x.dtype)
         options.update(function=function, alpha=alpha, beta=beta)
         options.update(input_quant=x.quant, output_quant=output_quant)
         return self._elementwise("unary", [x], output_quant, **options)
@@ -216,7 +244,7 @@ class Builder(ViewBuilder):
             raise ValueError(f"the operands are {a.dtype} and {b.dtype}; expected one type")
         shape = np.broadcast_shapes(a.shape, b.shape)
         constant = a.data is not None and b.data is not None
-        if output_quant is None and (constant or a.dtype not in (np.float32, np.float16)):
+        if output_quant is None and (constant or a.dtype not in _KERNEL_FLOATS):
             result = self.numpy(_NUMPY_BINARY[operation], [a, b], shape, a.dtype)
             return self.clamp(result, *activation) if activation else result
         if operation in ("add", "mul") and a.data is not None and output_quant is None:
@@ -244,8 +272,10 @@ class Builder(ViewBuilder):
     def softmax(
         self, x: Tensor, axis: int, *, beta: float = 1.0, output_quant: Quantization | None = None
     ) -> Tensor:
-        order = memory_order(x)
-        options = {"axis": order.index(checked_axis(axis, x.ndim)), "beta": beta}
+        axis, order = checked_axis(axis, x.ndim), memory_order(x)
+        if x.dtype == np.float64:
+            return self.numpy(partial(steps.softmax, axis=axis, beta=beta), [x], x.shape, x.dtype)
+        options = {"axis": order.index(axis), "beta": beta}
         quants = {"input_quant": x.quant, "output_quant": output_quant}
         y = self._apply("softmax", [self.transpose(x, order)], output_quant, **options, **quants)
         return self._from_order(y, order)
@@ -261,6 +291,10 @@ class Builder(ViewBuilder):
         reduced = {checked_axis(axis, x.ndim) for axis in axes}
         if not reduced:
             return x
+        if not x.quant and (x.dtype not in _KERNEL_FLOATS or not x.size):
+            step = partial(steps.mean, axes=tuple(sorted(reduced)))
+            y = self.numpy(step, [x], _with_units(x.shape, reduced), x.dtype)
+            return self._reduced(y, reduced, keepdims)
         order = memory_order(x)
         places = sorted(map(order.index, reduced))
         if places[-1] - places[0] >= len(places):  # The kernel reduces adjacent axes.
@@ -281,6 +315,10 @@ class Builder(ViewBuilder):
         last: bool = False,
     ) -> Tensor:
         axis, order = checked_axis(axis, x.ndim), memory_order(x)
+        if x.dtype not in (*_KERNEL_FLOATS, np.uint8, np.int8) and x.shape[axis]:
+            step = partial(steps.argmax, axis=axis, last=last)
+            y = self.numpy(step, [x], _with_units(x.shape, {axis}), dtype)
+            return self._reduced(y, {axis}, keepdims)
         options = {"axis": order.index(axis), "keepdims": True, "last": last}
         y = self._apply(
             "argmax", [self.transpose(x, order)], None, dtype=np.dtype(dtype), **options

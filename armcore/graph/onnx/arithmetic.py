@@ -11,7 +11,7 @@ from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.ir.views import checked_axis
 from armcore.graph.onnx.movement import flattened
-from armcore.graph.onnx.operands import Operands, lowers
+from armcore.graph.onnx.operands import Operands, lowers, rounded_once
 
 BINARY = ("Add", "Sub", "Mul", "Div", "PRelu")
 UNARY = {
@@ -31,6 +31,7 @@ def _binary(b: Builder, op: Operands) -> Tensor:
 
 
 @lowers("Max", "Min", "Sum")
+@rounded_once
 def _variadic(b: Builder, op: Operands) -> Tensor:
     operation = "add" if op.kind == "Sum" else op.kind.lower()
     return functools.reduce(lambda total, x: b.binary(total, x, operation), op.inputs)
@@ -46,13 +47,27 @@ def _reciprocal(b: Builder, op: Operands) -> Tensor:
     return b.binary(b.constant(np.array(1, op[0].dtype)), op[0], "div")
 
 
+def power(x: np.ndarray, exponent: np.ndarray) -> np.ndarray:
+    """Whole numbers stay exact, and a fraction that one of them gives is truncated."""
+    if x.dtype == exponent.dtype == np.float32:
+        return np.power(x, exponent)
+    real = np.power(x.astype(np.float64), exponent.astype(np.float64))
+    if "f" in (x.dtype.kind, exponent.dtype.kind):
+        return real
+    whole = np.power(x.astype(np.int64), exponent.astype(np.int64).clip(0))
+    return np.where(exponent < 0, real.astype(np.int64), whole)
+
+
 @lowers("Pow")
 def _power(b: Builder, op: Operands) -> Tensor:
     x, exponent = op[0], op[1]
     shape = np.broadcast_shapes(x.shape, exponent.shape)
-    if shape == x.shape and exponent.data is not None and np.all(exponent.data == 2):
-        return b.binary(x, x, "mul")
-    return b.numpy(np.power, [x, exponent], shape, x.dtype)
+    if shape == x.shape and exponent.data is not None:
+        if np.all(exponent.data == 2):
+            return b.binary(x, x, "mul")
+        if np.all(exponent.data == 0.5) and x.dtype.kind == "f":
+            return b.unary(x, "sqrt")
+    return b.numpy(power, [x, exponent], shape, x.dtype)
 
 
 @lowers(*UNARY)
@@ -61,12 +76,14 @@ def _unary(b: Builder, op: Operands) -> Tensor:
 
 
 def clamp_bounds(op: Operands) -> tuple[float, float] | None:
-    """Those of a Relu or a Clip, unless they are computed."""
+    """Those of a Relu or a Clip, unless they are computed or NaN."""
     if op.kind == "Relu":
         return 0, math.inf
     if any(x and x.data is None for x in op.tensors[1:]):
         return None
-    return op.scalar(1, op.attribute("min", -math.inf)), op.scalar(2, op.attribute("max", math.inf))
+    low = op.scalar(1, op.attribute("min", -math.inf))
+    high = op.scalar(2, op.attribute("max", math.inf))
+    return None if math.isnan(low) or math.isnan(high) else (low, high)
 
 
 @lowers("Relu", "Clip")
@@ -74,10 +91,19 @@ def _clamp(b: Builder, op: Operands) -> Tensor:
     x = op[0]
     if bounds := clamp_bounds(op):
         return b.clamp(x, *bounds)
-    for position, operation in ((1, "max"), (2, "min")):
+    for position, operation, name in ((1, "max", "min"), (2, "min", "max")):
         if bound := op.optional(position):
             x = b.binary(x, b.reshape(bound, ()), operation)
+        elif op.attribute(name) is not None:
+            x = b.binary(x, b.cast(b.constant(op.attribute(name)), x.dtype), operation)
     return x
+
+
+def normalization_terms(*statistics: np.ndarray, epsilon: float) -> list[np.ndarray]:
+    """The factor, and the offset that goes with it."""
+    scale, bias, mean, variance = (array.astype(np.float64) for array in statistics)
+    factor = scale / np.sqrt(variance + epsilon)
+    return [factor, bias - mean * factor]
 
 
 @lowers("BatchNormalization")
@@ -87,14 +113,16 @@ def _batch_normalization(b: Builder, op: Operands) -> Tensor:
     if any(statistic.shape != channels for statistic in statistics):
         shapes = [statistic.shape for statistic in statistics]
         raise ValueError(f"the statistics have shapes {shapes}; expected {channels}")
-
-    def affine(*arrays: np.ndarray) -> list[np.ndarray]:
-        scale, bias, mean, variance = (array.astype(np.float64) for array in arrays)
-        factor = scale / np.sqrt(variance + op.attribute("epsilon"))
-        return [factor, bias - mean * factor]
-
-    terms = b.numpy(affine, statistics, (2, *channels, *[1] * (x.ndim - 2)), x.dtype)
-    return b.binary(b.binary(x, b.index(terms, [0]), "mul"), b.index(terms, [1]), "add")
+    shape = (*channels, *[1] * (x.ndim - 2))
+    step = functools.partial(normalization_terms, epsilon=op.attribute("epsilon"))
+    wide = np.promote_types(x.dtype, np.float32)
+    terms = b.numpy(step, statistics, (2, *shape), wide)
+    factor, offset, y = b.index(terms, [0]), b.index(terms, [1]), b.cast(x, wide)
+    # In float32 the two steps fold into a convolution. Other types keep what would cancel there.
+    if x.dtype != np.float32:
+        offset, mean = (b.reshape(b.cast(term, wide), shape) for term in statistics[1:3])
+        y = b.binary(y, mean, "sub")
+    return b.cast(b.binary(b.binary(y, factor, "mul"), offset, "add"), x.dtype)
 
 
 @lowers("Softmax")

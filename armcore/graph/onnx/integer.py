@@ -12,8 +12,8 @@ from armcore.graph.ir.builder import Activation, Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.onnx.operands import Operands, lowers
 from armcore.graph.onnx.products import is_weight_matrix, numpy_matmul
-from armcore.graph.onnx.quantize import per_tensor
-from armcore.graph.onnx.windows import convolve
+from armcore.graph.onnx.quantize import per_tensor, quantize
+from armcore.graph.onnx.windows import convolve, per_channel
 from armcore.quantization import Quantization
 
 # A convolution or a matrix product, given its input, weights, bias and quantisation keywords.
@@ -110,14 +110,20 @@ def _weights(op: Operands, values: int, scales: int | None, zero_points: int, ax
     )
 
 
+def _are_constant(*tensors: Tensor | None) -> bool:
+    return all(x.data is not None for x in tensors if x)
+
+
 def _is_kernel_product(right: Tensor, left_zero: Tensor | None, *rest: Tensor | None) -> bool:
-    constant = all(x.data is not None for x in (left_zero, *rest) if x)
-    return is_weight_matrix(right) and constant and (not left_zero or left_zero.size == 1)
+    one_zero = not left_zero or left_zero.size == 1
+    return is_weight_matrix(right) and _are_constant(left_zero, *rest) and one_zero
 
 
 def _per_row(b: Builder, parameter: Tensor) -> Tensor:
     """The left side's scale or zero point: a vector of them runs down its rows."""
-    return b.reshape(parameter, (-1, 1)) if parameter.ndim == 1 < parameter.size else parameter
+    if parameter.size == 1:
+        return b.reshape(parameter, ())
+    return b.reshape(parameter, (-1, 1)) if parameter.ndim == 1 else parameter
 
 
 def _product_sums(b: Builder, op: Operands, right: int, zeros: tuple[int, int]) -> Tensor:
@@ -132,10 +138,34 @@ def _product_sums(b: Builder, op: Operands, right: int, zeros: tuple[int, int]) 
     return numpy_matmul(b, *sides)
 
 
+def _conv_sums(b: Builder, op: Operands, weights: int, zeros: tuple[int, int]) -> Tensor:
+    """A computed zero point is taken out afterwards, times the sums that ones would give."""
+    layer, x = functools.partial(convolve, b, op), op[0]
+    input_zero, weight_zero = map(op.optional, zeros)
+
+    def sums(kernel: Weights) -> Tensor:
+        if _are_constant(input_zero):
+            return _sums(b, layer, x, op.scalar(zeros[0], 0), kernel)
+        ones = b.broadcast(b.constant(np.ones((), x.dtype)), (1, *x.shape[1:]))
+        zero = b.reshape(op[zeros[0]], ())
+        return _less_product(
+            b, _sums(b, layer, x, 0, kernel), _sums(b, layer, ones, 0, kernel), zero
+        )
+
+    if _are_constant(weight_zero):
+        return sums(_weights(op, weights, None, zeros[1], 0))
+    plain = Weights(op.constant(weights), np.ones(1), np.zeros(1, np.int8), 0)
+    total, counts = sums(plain), sums(replace(plain, values=np.ones_like(plain.values)))
+    return _less_product(b, total, counts, per_channel(b, op[zeros[1]], total))
+
+
+def _less_product(b: Builder, total: Tensor, counts: Tensor, zero: Tensor) -> Tensor:
+    return b.binary(total, b.binary(counts, b.cast(zero, np.int32), "mul"), "sub")
+
+
 @lowers("ConvInteger")
 def _conv_integer(b: Builder, op: Operands) -> Tensor:
-    layer = functools.partial(convolve, b, op)
-    return _sums(b, layer, op[0], op.scalar(2, 0), _weights(op, 1, None, 3, 0))
+    return _conv_sums(b, op, 1, (2, 3))
 
 
 @lowers("MatMulInteger")
@@ -143,43 +173,52 @@ def _matmul_integer(b: Builder, op: Operands) -> Tensor:
     return _product_sums(b, op, 1, (2, 3))
 
 
-def _activation_quant(op: Operands, position: int) -> Quantization:
-    quant = per_tensor(op, position)
-    if quant is None:
-        name = op.node.schema.operand_name(position)
-        raise ValueError(f"{name} and its zero point must each be one constant")
-    return quant
-
-
 def _scaled_sums(
     b: Builder, op: Operands, sums: Tensor, input_scale: Tensor, weight_scale: Tensor
 ) -> Tensor:
     """The "float" rounding of a QLinear operator, as layers of its own."""
-    quant = _activation_quant(op, 6)
+    dtype, quant = op[7].dtype, per_tensor(op, 6)
+    scale, zero = _per_row(b, op[6]), _per_row(b, op[7])
+    if (op.kind == "QLinearConv" and scale.ndim + zero.ndim) or any(
+        np.broadcast_shapes(x.shape, sums.shape) != sums.shape
+        for x in (input_scale, weight_scale, scale, zero)
+    ):
+        raise ValueError(f"the scales or zero points do not fit an output of shape {sums.shape}")
     product = b.binary(b.cast(input_scale, np.float32), b.cast(weight_scale, np.float32), "mul")
-    ratio = b.binary(product, b.constant(np.float32(quant.scale)), "div")
+    ratio = b.binary(product, b.cast(scale, np.float32), "div")
     steps = b.binary(b.cast(sums, np.float32), ratio, "mul")
-    return b.quantize(steps, Quantization(1.0, quant.zero_point), op[7].dtype)
+    if quant:
+        return b.quantize(steps, Quantization(1.0, quant.zero_point), dtype)
+    step = functools.partial(quantize, precision=steps.dtype, dtype=dtype)
+    return b.numpy(step, [steps, b.constant(np.float32(1)), zero], steps.shape, dtype)
+
+
+def _one_layer(b: Builder, op: Operands, layer: Layer, axis: int) -> Tensor | None:
+    """A QLinear operator on one kernel, if its parameters have a form that the kernel takes."""
+    quant, output_quant, bias = per_tensor(op, 1), per_tensor(op, 6), op.optional(8)
+    if not (quant and output_quant and _are_constant(op[4], op[5], bias)):
+        return None
+    x = b.with_quant(op[0], quant)
+    weights = _weights(op, 3, 4, 5, axis).for_kernels(b, x.dtype)
+    return weights and requantized(
+        b, layer, x, weights, bias.data if bias else None, output_quant, op[7].dtype
+    )
 
 
 @lowers("QLinearConv")
 def _qlinear_conv(b: Builder, op: Operands) -> Tensor:
-    layer, weights = functools.partial(convolve, b, op), _weights(op, 3, 4, 5, 0)
-    quant, bias = _activation_quant(op, 1), op.constant(8) if op.optional(8) else None
-    x = b.with_quant(op[0], quant)
-    if converted := weights.for_kernels(b, x.dtype):
-        return requantized(b, layer, x, converted, bias, _activation_quant(op, 6), op[7].dtype)
-    sums, spatial = _sums(b, layer, x, quant.zero_point, weights), [1] * (x.ndim - 2)
-    if bias is not None:
-        sums = b.binary(sums, b.reshape(op[8], (weights.channels, *spatial)), "add")
-    return _scaled_sums(b, op, sums, b.reshape(op[1], ()), b.reshape(op[4], (-1, *spatial)))
+    if y := _one_layer(b, op, functools.partial(convolve, b, op), 0):
+        return y
+    sums = _conv_sums(b, op, 3, (2, 5))
+    if bias := op.optional(8):
+        sums = b.binary(sums, per_channel(b, bias, sums), "add")
+    return _scaled_sums(b, op, sums, b.reshape(op[1], ()), per_channel(b, op[4], sums))
 
 
 @lowers("QLinearMatMul")
 def _qlinear_matmul(b: Builder, op: Operands) -> Tensor:
-    if _is_kernel_product(op[3], op[2], op[4], op[5]) and (quant := per_tensor(op, 1)):
-        x = b.with_quant(op[0], quant)
-        if converted := _weights(op, 3, 4, 5, 1).for_kernels(b, x.dtype):
-            output_quant = _activation_quant(op, 6)
-            return requantized(b, b.fully_connected, x, converted, None, output_quant, op[7].dtype)
-    return _scaled_sums(b, op, _product_sums(b, op, 3, (2, 5)), _per_row(b, op[1]), op[4])
+    if is_weight_matrix(op[3]) and (y := _one_layer(b, op, b.fully_connected, 1)):
+        return y
+    sums = _product_sums(b, op, 3, (2, 5))
+    weight_scale = b.reshape(op[4], ()) if op[4].size == 1 else op[4]
+    return _scaled_sums(b, op, sums, _per_row(b, op[1]), weight_scale)

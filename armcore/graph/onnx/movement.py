@@ -163,7 +163,9 @@ def _pad(b: Builder, op: Operands) -> Tensor:
     return b.pad(x, pads, mode, pad_value(op) or None)
 
 
-def pad_value(op: Operands) -> float:
-    """Exporters also leave the value out by giving an empty tensor."""
+def pad_value(op: Operands) -> float | Tensor:
+    """A tensor if it is computed. Exporters also leave it out by giving an empty one."""
     value = op.optional(2)
+    if value and value.size == 1 and value.data is None:
+        return value
     return op.scalar(2) if value and value.size else op.attribute("value", 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -105,6 +106,22 @@ def lowers(*kinds: str) -> Callable[[Lowering], Lowering]:
         return lowering
 
     return register
+
+
+def rounded_once(
+    lowering: Callable[[Builder, Operands], Tensor],
+) -> Callable[[Builder, Operands], Tensor]:
+    """An operator of several steps takes them in float32 where its operands are float16."""
+
+    @functools.wraps(lowering)
+    def lower(b: Builder, op: Operands) -> Tensor:
+        if op[0].dtype != np.float16:
+            return lowering(b, op)
+        halves = {i: x for i, x in enumerate(op.tensors) if x and x.dtype == np.float16}
+        wide = op.replaced({i: b.cast(x, np.float32) for i, x in halves.items()})
+        return b.cast(lowering(b, wide), np.float16)
+
+    return lower
 
 
 def lower_node(b: Builder, op: Operands) -> Sequence[Tensor]:

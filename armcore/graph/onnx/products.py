@@ -6,7 +6,7 @@ import numpy as np
 
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
-from armcore.graph.onnx.operands import Operands, lowers
+from armcore.graph.onnx.operands import Operands, lowers, rounded_once
 
 
 def is_weight_matrix(x: Tensor) -> bool:
@@ -22,8 +22,12 @@ def numpy_matmul(b: Builder, left: Tensor, right: Tensor) -> Tensor:
     return b.numpy(np.matmul, [left, right], shape, left.dtype)
 
 
+def _runs_on_kernel(left: Tensor, right: Tensor) -> bool:
+    return is_weight_matrix(right) and left.data is None and left.dtype in (np.float32, np.float16)
+
+
 def _matmul(b: Builder, left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    if is_weight_matrix(right) and left.data is None and left.dtype in (np.float32, np.float16):
+    if _runs_on_kernel(left, right):
         assert right.data is not None
         if bias and (row := bias_row(bias, right.shape[1])) is not None:
             return b.fully_connected(left, right.data, row)
@@ -59,9 +63,23 @@ def _scaled(b: Builder, x: Tensor, factor: float) -> Tensor:
     return b.binary(x, b.cast(b.constant(factor), x.dtype), "mul")
 
 
-@lowers("Gemm", "MatMul")
 def _product(b: Builder, op: Operands) -> Tensor:
     left, right = (gemm_matrix(b, op, position, op[position]) for position in range(2))
     beta = op.attribute("beta")
     bias = _scaled(b, op[2], beta) if op.optional(2) and beta else None
     return _matmul(b, left, _scaled(b, right, op.attribute("alpha", 1)), bias)
+
+
+def _is_one_step(b: Builder, op: Operands) -> bool:
+    bias = op.optional(2) if op.attribute("beta") else None
+    if op.attribute("alpha", 1) != 1 or (bias and op.attribute("beta") != 1):
+        return False
+    right = gemm_matrix(b, op, 1, op[1])
+    return not bias or (
+        _runs_on_kernel(op[0], right) and bias_row(bias, right.shape[1]) is not None
+    )
+
+
+@lowers("Gemm", "MatMul")
+def _gemm(b: Builder, op: Operands) -> Tensor:
+    return (_product if _is_one_step(b, op) else rounded_once(_product))(b, op)

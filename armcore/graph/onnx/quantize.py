@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from armcore.graph.ir.builder import Builder
@@ -42,36 +44,50 @@ def _aligned(b: Builder, op: Operands, parameter: Tensor) -> Tensor:
         raise ValueError(f"a scale or zero point has shape {parameter.shape}; expected {expected}")
     if not block:
         return b.reshape(parameter, (length, *[1] * len(inner)))
-    return b.numpy(
-        lambda array: array.take(np.arange(length) // block, axis),
-        [parameter],
-        x.shape,
-        parameter.dtype,
-    )
+    step = partial(spread_blocks, axis=axis, block=block, length=length)
+    return b.numpy(step, [parameter], x.shape, parameter.dtype)
+
+
+def spread_blocks(parameter: np.ndarray, *, axis: int, block: int, length: int) -> np.ndarray:
+    return parameter.take(np.arange(length) // block, axis)
+
+
+def quantize(
+    x: np.ndarray, scale: np.ndarray, zero: np.ndarray, *, precision: np.dtype, dtype: np.dtype
+) -> np.ndarray:
+    """NaN gives the zero point, as it does in the kernel."""
+    steps = np.rint(x.astype(precision) / scale.astype(precision)).astype(np.float64)
+    return np.clip(np.nan_to_num(steps) + zero, np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def dequantize(x: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
+    return np.subtract(x, zero, dtype=np.float32) * scale.astype(np.float32)
 
 
 def _parameters(b: Builder, op: Operands) -> list[Tensor]:
     return [_aligned(b, op, x) for x in (op[1], op.optional(2) or b.constant(0))]
 
 
+def _precision(op: Operands) -> np.dtype:
+    """The type of the division. Only since opset 23 does a float16 scale make that float16."""
+    scale = op[1].dtype
+    implied = scale if op.version >= 23 and scale.kind == "f" else np.promote_types(scale, "f4")
+    return DTYPES.get(op.attribute("precision"), implied)
+
+
 @lowers("QuantizeLinear")
 def _quantize_linear(b: Builder, op: Operands) -> Tensor:
-    x, zero_point = op[0], op.optional(2)
+    x, zero_point, precision = op[0], op.optional(2), _precision(op)
     dtype = _output_type(op, zero_point.dtype if zero_point else BYTES[0])
-    precision = DTYPES.get(op.attribute("precision"), op[1].dtype)
     if dtype.kind not in "iu" or dtype.itemsize > 2 or (zero_point and zero_point.dtype != dtype):
         raise ValueError(f"output_dtype is {dtype}; expected the zero point's 8 or 16-bit type")
     if precision.kind != "f":
-        raise ValueError(f"the scale or its precision is {precision}; expected a float type")
+        raise ValueError(f"precision is {precision}; expected a float type")
     quant = per_tensor(op, 1)
-    if quant and dtype in BYTES and x.dtype == precision == np.float32:
-        return b.quantize(x, quant, dtype)
-
-    def quantize(array: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
-        steps = np.rint(array.astype(precision) / scale.astype(precision)).astype(np.float64)
-        return np.clip(steps + zero, np.iinfo(dtype).min, np.iinfo(dtype).max)
-
-    return b.numpy(quantize, [x, *_parameters(b, op)], x.shape, dtype)
+    if quant and dtype in BYTES and precision == np.float32:
+        return b.quantize(b.cast(x, precision), quant, dtype)
+    step = partial(quantize, precision=precision, dtype=dtype)
+    return b.numpy(step, [x, *_parameters(b, op)], x.shape, dtype)
 
 
 @lowers("DequantizeLinear")
@@ -81,8 +97,4 @@ def _dequantize_linear(b: Builder, op: Operands) -> Tensor:
         raise ValueError(f"output_dtype is {dtype}; expected a float type")
     if x.data is None and x.dtype in BYTES and (quant := per_tensor(op, 1)):
         return b.cast(b.dequantize(b.with_quant(x, quant)), dtype)
-
-    def dequantize(array: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
-        return np.subtract(array, zero, dtype=np.float32) * scale
-
     return b.numpy(dequantize, [x, *_parameters(b, op)], x.shape, dtype)

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -62,7 +63,7 @@ def _range(b: Builder, op: Operands) -> Tensor:
     start, limit, delta = (op.scalar(position) for position in range(len(op.inputs)))
     if not delta or not math.isfinite(steps := (limit - start) / delta):
         raise ValueError(f"cannot count from {start} to {limit} in steps of {delta}")
-    count = max(math.ceil(steps), 0)
+    count = max(-((start - limit) // delta) if isinstance(delta, int) else math.ceil(steps), 0)
     b.reserve((count,), np.int64)
     return b.cast(b.constant(start + np.arange(count) * delta), op[0].dtype)
 
@@ -73,7 +74,11 @@ def _tile(b: Builder, op: Operands) -> Tensor:
     if len(repeats) != x.ndim or min(repeats, default=0) < 0:
         raise ValueError(f"repeats are {repeats}; expected a count for each axis of {x.shape}")
     shape = [size * count for size, count in zip(x.shape, repeats, strict=True)]
-    return b.numpy(lambda array: np.tile(array, repeats), [x], shape, x.dtype)
+    return b.numpy(partial(np.tile, reps=tuple(repeats)), [x], shape, x.dtype)
+
+
+def product(x: np.ndarray, *, axes: tuple[int, ...]) -> np.ndarray:
+    return x.prod(axes, np.float32 if x.dtype == np.float16 else x.dtype)
 
 
 @lowers("ReduceProd")
@@ -81,4 +86,4 @@ def _reduce_prod(b: Builder, op: Operands) -> Tensor:
     axes, keepdims = tuple(op.reduced_axes()), bool(op.attribute("keepdims"))
     sizes = [1 if axis in axes else size for axis, size in enumerate(op[0].shape)]
     shape = [size for axis, size in enumerate(sizes) if keepdims or axis not in axes]
-    return b.numpy(lambda array: array.prod(axes), [op[0]], shape, op[0].dtype)
+    return b.numpy(partial(product, axes=axes), [op[0]], shape, op[0].dtype)

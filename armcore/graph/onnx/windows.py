@@ -10,7 +10,7 @@ import numpy as np
 
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
-from armcore.graph.onnx.operands import Operands, lowers
+from armcore.graph.onnx.operands import Operands, lowers, rounded_once
 
 
 def _to_nhwc(b: Builder, x: Tensor) -> Tensor:
@@ -71,9 +71,25 @@ def convolve(
     return _from_nhwc(b, b.conv2d(_to_nhwc(b, x), weights, bias, **options), x.ndim)
 
 
+def per_channel(b: Builder, values: Tensor, y: Tensor) -> Tensor:
+    """One value, or one for each channel, made to broadcast against `y`."""
+    if values.size != 1 and values.shape != y.shape[1:2]:
+        raise ValueError(f"values of shape {values.shape} do not fit {y.shape[1]} channels")
+    return b.reshape(values, (values.size, *[1] * (y.ndim - 2)))
+
+
+@rounded_once
+def _conv_then_bias(b: Builder, op: Operands) -> Tensor:
+    y = convolve(b, op, op[0], op.constant(1))
+    return b.binary(y, per_channel(b, op[2], y), "add")
+
+
 @lowers("Conv")
 def _conv(b: Builder, op: Operands) -> Tensor:
-    return convolve(b, op, op[0], op.constant(1), op.constant(2) if op.optional(2) else None)
+    bias = op.optional(2)
+    if bias and bias.data is None:
+        return _conv_then_bias(b, op)
+    return convolve(b, op, op[0], op.constant(1), bias.data if bias else None)
 
 
 @lowers("MaxPool", "AveragePool")

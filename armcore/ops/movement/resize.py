@@ -34,7 +34,7 @@ _NEAREST: dict[str, Callable[[Array], Array]] = {
 _SAMPLE = np.dtype([("low", np.int64), ("high", np.int64), ("weight", np.float64)])
 
 
-def _onnx_positions(length: int, size: int, scale: float | None, coordinates: str) -> Array:
+def _unclipped_positions(length: int, size: int, scale: float | None, coordinates: str) -> Array:
     """Without a given scale, each is one division of whole numbers, so ties are exact."""
     index = np.arange(size, dtype=np.float64)
     inputs, outputs = (length, size) if scale is None else (1, scale)
@@ -48,6 +48,16 @@ def _onnx_positions(length: int, size: int, scale: float | None, coordinates: st
     if coordinates == "half_pixel_symmetric":
         centres += (length - size * inputs / outputs) / 2
     return centres if coordinates == "tf_half_pixel_for_nn" else centres - 0.5
+
+
+def onnx_positions(length: int, size: int, scale: float | None, coordinates: str) -> Array:
+    """Where each of `size` outputs lies on an input axis of `length`."""
+    check_choice("coordinates", coordinates, _COORDINATES)
+    positions = _unclipped_positions(length, size, scale, coordinates)
+    halves = np.rint(2 * positions) / 2
+    # Dividing by a scale such as 0.7 misses a pixel, or a tie, by a last bit.
+    positions = np.where(np.abs(positions - halves) < length * 2.0**-48, halves, positions)
+    return np.asarray(np.clip(positions, 0, length - 1))
 
 
 def _tflite_positions(length: int, size: int, coordinates: str, mode: str, dtype: Any) -> Array:
@@ -107,8 +117,7 @@ class Resize(Operator):
             positions = _tflite_positions(length, size, self._coordinates, self._mode, x.dtype)
         else:
             scale = self._scales[axis - 1] if self._scales else None
-            positions = _onnx_positions(length, size, scale, self._coordinates)
-            positions = np.clip(positions, 0, length - 1)
+            positions = onnx_positions(length, size, scale, self._coordinates)
         if self._mode == "nearest":
             positions = _NEAREST[self._nearest](positions)
         low, high = (np.clip(f(positions), 0, length - 1) for f in (np.floor, np.ceil))
@@ -117,6 +126,9 @@ class Resize(Operator):
         samples["high"] = high.astype(np.int64) * x.strides[axis]
         # Beyond an edge both samples are one pixel. Only uint8's float rounding sees the weight.
         samples["weight"] = np.where((low < high) | (x.dtype == np.uint8), positions - low, 0)
+        if self._rule == "onnx" and x.dtype == np.float32:
+            # Two halves of a pixel are that pixel even if it is infinite, where 0 of it is NaN.
+            samples["weight"][low == high] = 0.5
         return samples
 
     def _configure(self, output: TensorInfo, x: TensorInfo) -> Kernel:
