@@ -12,6 +12,7 @@ import armcore as ac
 from armcore.graph.evaluate import reference_outputs
 from tests.graph.litert_oracle import assert_matches, litert_tensors
 from tests.graph.sketches import floats, small_cnn
+from tests.graph.tflite_writer import Writer
 
 
 @pytest.fixture
@@ -187,3 +188,13 @@ def test_memory_is_flat_over_a_stream_of_shapes(model):
 def test_plans_share_their_packed_weights(model):
     first, second = (model.plan((1, size, size, 3))._operators for size in (8, 13))
     assert first[0] is second[0]
+
+
+def test_an_open_axis_that_cannot_be_1(tmp_path):
+    file = Writer()
+    x = file.input((1, 3), np.float32, signature=(-1, 3))
+    file.operator("RESHAPE", [x, file.constant([-1, 2, 3])], [file.tensor()])
+    model, x = ac.load(file.save(tmp_path)), floats(4, 3)
+    np.testing.assert_array_equal(model(x), x.reshape(2, 2, 3))
+    with pytest.raises(ValueError, match=r"cannot reshape \(3, 3\)"):
+        model(x[:3])

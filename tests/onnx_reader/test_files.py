@@ -134,10 +134,10 @@ def test_external_weights_in_a_hub_cache(tmp_path, subfolder, shared):
     assert_outputs(ac.load(path).run(feeds), expected)
 
 
-@pytest.mark.parametrize("moved", ["models--maker--net/blobs/1", "models--maker--net/blobs"])
-def test_a_link_that_leaves_a_hub_cache_is_refused(tmp_path, moved):
+def test_a_link_that_leaves_a_hub_cache_is_refused(tmp_path):
     path, *_ = hub_cache(tmp_path)
-    (tmp_path / moved).symlink_to((tmp_path / moved).rename(tmp_path / "private"))
+    moved = tmp_path / "models--maker--net/blobs/1"
+    moved.symlink_to(moved.rename(tmp_path / "private"))
     with pytest.raises(ValueError, match="outside the model's folder"):
         ac.load(path)
 

@@ -30,6 +30,23 @@ def _computed(node: FileNode) -> tuple[str, ...]:
     return node.outputs[:1] if node.schema.kind == "MaxPool" else node.outputs
 
 
+def _lower(
+    builder: Builder, node: FileNode, values: dict[str, Tensor], integer_paths: IntegerPaths
+) -> None:
+    """Adds the node's outputs to `values`."""
+    with builder.layer(node.name):
+        if missing := [name for name in node.inputs if name and name not in values]:
+            raise ValueError(f"tensor {missing[0]!r} cannot be computed")
+        op = Operands(node, tuple(values[name] if name else None for name in node.inputs))
+        node.schema.check_types([x.dtype if x else None for x in op.tensors])
+        results = lower_node(builder, op)
+    if builder.optimize:
+        results = integer_paths.follow(op, results)
+    for name, x in zip(node.outputs, results, strict=False):
+        if name:  # To the operators that read it, an integer tensor is plain integers.
+            values[name] = builder.with_quant(x, None) if x.quant else x
+
+
 class OnnxSource:
     format = "onnx"
     rounding = "float"
@@ -51,15 +68,11 @@ class OnnxSource:
         values.update((name, builder.constant(x)) for name, x in self._file.constants.items())
         integer_paths = IntegerPaths(builder)
         for node in self._file.nodes:
-            op = Operands(node, tuple(values[name] if name else None for name in node.inputs))
-            with builder.layer(node.name):
-                node.schema.check_types([x.dtype if x else None for x in op.tensors])
-                results = lower_node(builder, op)
-            if builder.optimize:
-                results = integer_paths.follow(op, results)
-            for name, x in zip(node.outputs, results, strict=False):
-                if name:  # To the operators that read it, an integer tensor is plain integers.
-                    values[name] = builder.with_quant(x, None) if x.quant else x
+            try:
+                _lower(builder, node, values, integer_paths)
+            except ValueError:
+                if not self._file.needed.isdisjoint(node.outputs):
+                    raise
         for spec in self.outputs:
             if values[spec.name].dtype != spec.dtype:
                 raise ValueError(

@@ -2,85 +2,93 @@
 
 from __future__ import annotations
 
-from typing import Any
+from armcore.graph.onnx.raw import INT, RawNode
 
-from armcore.graph.onnx.tensors import onnx, text
-
-_DOMAIN = "com.microsoft"
-_UNARY = ("Sigmoid", "LeakyRelu", "Softmax", "AveragePool", "GlobalAveragePool")
+_DOMAIN = "com.microsoft."
 _INPUT_COUNTS = {
-    **{f"QLinear{kind}": range(5, 6) for kind in _UNARY},
-    "QLinearAdd": range(8, 9),
-    "QLinearMul": range(8, 9),
+    **{f"QLinear{kind}": range(4, 6) for kind in ("Sigmoid", "LeakyRelu", "AveragePool")},
+    "QLinearSoftmax": range(5, 6),
+    "QLinearGlobalAveragePool": range(5, 6),
+    "QLinearAdd": range(7, 9),
+    "QLinearMul": range(7, 9),
     "QLinearConcat": range(5, 2**31, 3),
     "QGemm": range(6, 10),
 }
+_OPSET = 21  # These operators mean the same whichever standard opset the file has.
 
 
-def spell_out_quantized(graph: Any, opset: int) -> None:
-    """Changes `graph` in place. A node of another form stays, to be refused by its name."""
-    for index in range(len(graph.node)):
-        node = graph.node[index]
-        known = node.domain == _DOMAIN and len(node.input) in _INPUT_COUNTS.get(node.op_type, ())
-        if known and len(node.output) == 1:
-            _Rewrite(graph, node).apply(opset)
+def spell_out_quantized(nodes: list[RawNode]) -> None:
+    """Changes `nodes` in place. A node of another form stays, to be refused by its name."""
+    for node in [node for node in nodes if node.kind.startswith(_DOMAIN)]:
+        counts = _INPUT_COUNTS.get(node.kind.removeprefix(_DOMAIN), ())
+        if len(node.inputs) not in counts or len(node.outputs) != 1:
+            continue
+        if node.attributes.pop("channels_last", (INT, 0)) == (INT, 0):
+            _Rewrite(nodes, node).apply()
+        else:
+            node.kind += " with channels_last"
 
 
 class _Rewrite:
     """The node becomes the float operator, and keeps its name. Nodes need not be in order."""
 
-    def __init__(self, graph: Any, node: Any) -> None:
-        self._graph, self._node, self._output = graph, node, text(node.output[0])
+    def __init__(self, nodes: list[RawNode], node: RawNode) -> None:
+        self._nodes, self._node, self._output = nodes, node, node.outputs[0]
 
-    def apply(self, opset: int) -> None:
-        node = self._node
-        names = list(map(text, node.input))
-        if node.op_type == "QGemm":
+    def apply(self) -> None:
+        node, names = self._node, self._node.inputs
+        kind = node.kind.removeprefix(_DOMAIN).removeprefix("QLinear").removeprefix("Q")
+        node.name = node.name or self._output
+        if kind == "Gemm":
             names += [""] * (9 - len(names))
-            kind, inputs, quant = "Gemm", self._gemm_inputs(names), names[7:]
+            coded, quant = names[:7], names[7:]
+            inputs = self._gemm_inputs(coded)
         else:
-            kind = node.op_type.removeprefix("QLinear")
+            names += [""] * (len(names) % 3 == 1)  # The output's zero point.
             coded, quant = (names[2:], names[:2]) if kind == "Concat" else (names[:-2], names[-2:])
             inputs = [
                 self._add("DequantizeLinear", f"input {start // 3}", *coded[start : start + 3])
                 for start in range(0, len(coded), 3)
             ]
-        # Any other value of these stays, and is refused as an attribute that the operator lacks.
-        implied = {"channels_last": 0, "opset": opset}
-        for attribute in list(node.attribute):
-            if implied.get(attribute.name) == attribute.i:
-                node.attribute.remove(attribute)
-        node.name = node.name or self._output
-        node.op_type, node.domain, node.input[:] = kind, "", inputs
+        node.opset = self._softmax_opset() if kind == "Softmax" else _OPSET
+        node.kind, node.inputs = kind, inputs
         if any(quant):
-            node.output[0] = f"{self._output} (float)"
-            self._append("QuantizeLinear", "output", [node.output[0], *quant], self._output)
+            node.outputs = [f"{self._output} (float)"]
+            self._add("QuantizeLinear", "output", *node.outputs, *quant)
+            last = self._nodes[-1]
+            last.outputs, last.typed_like = [self._output], "" if quant[1] else coded[0]
+
+    def _softmax_opset(self) -> int:
+        """The node names the standard's version that it follows, but has its own default axis."""
+        attributes = self._node.attributes
+        attributes.setdefault("axis", (INT, -1))
+        kind, opset = attributes.pop("opset", (INT, self._node.opset))
+        if kind != INT:
+            raise ValueError(f"layer {self._node.name!r}: attribute 'opset' has the wrong type")
+        return 11 if opset < 13 else 13
 
     def _gemm_inputs(self, names: list[str]) -> list[str]:
-        """Columns are put on axis 1, the only one that DequantizeLinear has before opset 13."""
-        left, left_scale, left_zero, right, right_scale, right_zero, bias = names[:7]
-        for attribute in list(self._node.attribute):
-            if attribute.name == "alpha":  # It scales the bias too.
-                self._node.attribute.append(onnx.helper.make_attribute("beta", attribute.f))
-            elif attribute.name == "transB" and attribute.i:
-                right, attribute.i = self._add("Transpose", "transposed", right), 0
+        """Columns are put on axis 1, which is DequantizeLinear's default."""
+        left, left_scale, left_zero, right, right_scale, right_zero, bias = names
+        attributes = self._node.attributes
+        if "alpha" in attributes:  # It scales the bias too.
+            attributes["beta"] = attributes["alpha"]
+        kind, transposed = attributes.get("transB", (INT, 0))
+        if kind == INT and transposed:
+            right, attributes["transB"] = self._add("Transpose", "transposed", right), (INT, 0)
         inputs = [
             self._add("DequantizeLinear", "input 0", left, left_scale, left_zero),
             self._add("DequantizeLinear", "input 1", right, right_scale, right_zero),
         ]
         if bias:
             unit = self._add("Mul", "bias scale", left_scale, right_scale)
-            row = self._add("Flatten", "bias row", bias, axis=0)
+            units = self._add("Flatten", "bias scales", unit, axis=0)
+            row = self._add("Expand", "bias row", bias, self._add("Shape", "bias shape", units))
             inputs.append(self._add("DequantizeLinear", "bias", row, unit))
         return inputs
 
-    def _add(self, kind: str, role: str, *inputs: str, **attributes: int) -> str:
-        output = f"{self._output} ({role})"
-        self._append(kind, role, list(inputs), output, **attributes)
+    def _add(self, kind: str, role: str, *inputs: str, **integers: int) -> str:
+        name, output = f"{self._node.name} ({role})", f"{self._output} ({role})"
+        attributes = {key: (INT, value) for key, value in integers.items()}
+        self._nodes.append(RawNode(name, kind, _OPSET, list(inputs), [output], attributes))
         return output
-
-    def _append(
-        self, kind: str, role: str, inputs: list[str], output: str, **attributes: int
-    ) -> None:
-        name = f"{text(self._node.name) or self._output} ({role})"
-        self._graph.node.append(onnx.helper.make_node(kind, inputs, [output], name, **attributes))

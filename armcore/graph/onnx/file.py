@@ -9,10 +9,11 @@ import numpy as np
 
 from armcore._extras import require
 from armcore.graph.limits import Limits
-from armcore.graph.onnx.contrib import spell_out_quantized
+from armcore.graph.onnx.inference import infer_types
 from armcore.graph.onnx.operands import FileNode
+from armcore.graph.onnx.raw import RawNode
 from armcore.graph.onnx.schemas import schema_of
-from armcore.graph.onnx.support import check_support, checked_opset
+from armcore.graph.onnx.support import supported_nodes
 from armcore.graph.onnx.tensors import DTYPES, TensorReader, onnx, text
 from armcore.graph.ordering import execution_order
 from armcore.graph.source import TensorSpec
@@ -20,12 +21,13 @@ from armcore.graph.source import TensorSpec
 
 @dataclass(frozen=True)
 class File:
-    """`nodes` are in an order that can run."""
+    """`nodes` are in an order that can run. `needed` names what the outputs depend on."""
 
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     constants: dict[str, np.ndarray]
     nodes: list[FileNode]
+    needed: set[str]
 
 
 def parse(data: bytes, tensors: TensorReader, limits: Limits) -> File:
@@ -40,54 +42,75 @@ def _parse(model: Any, tensors: TensorReader, limits: Limits) -> File:
         raise ValueError("the file is cut off or not ONNX: it holds no graph")
     graph = model.graph
     limits.check_nodes(len(graph.node))
-    opset = checked_opset(model)
-    spell_out_quantized(graph, opset)
-    check_support(graph, opset)
+    survey = supported_nodes(model)
 
-    constants = {text(x.name): tensors.read(x) for x in graph.initializer}
+    constants = _constants(graph, tensors)
     # Old files list their weights among the inputs.
-    inputs = tuple(_spec(x) for x in graph.input if x.name not in constants)
-    given = {*constants, *(spec.name for spec in inputs)}
-    if "" in given or len(given) < len(graph.initializer) + len(inputs):
+    weights = {x.name for x in graph.initializer}
+    inputs = tuple(_spec(x, {}) for x in graph.input if x.name not in weights)
+    given = {name: x.dtype for name, x in constants.items()} | {x.name: x.dtype for x in inputs}
+    if "" in given or len(given) < len(constants) + len(inputs):
         raise ValueError("the name of an input or of a weight is empty or repeated")
 
-    nodes = _nodes(graph, opset, tensors)
+    nodes = _nodes(survey.nodes, tensors)
+    pairs = zip(nodes, survey.nodes.values(), strict=True)
+    typed_like = {node.name: raw.typed_like for node, raw in pairs if raw.typed_like}
     reads = [list(filter(None, node.inputs)) for node in nodes]
     writes = [list(filter(None, node.outputs)) for node in nodes]
-    order = execution_order(reads, writes, given)
-    outputs = tuple(map(_spec, graph.output))
-    if missing := {spec.name for spec in outputs}.difference(given, *writes):
+    nodes = [nodes[index] for index in execution_order(reads, writes, given)]
+    if missing := {text(x.name) for x in graph.output}.difference(given, *writes):
         raise ValueError(f"output {min(missing)!r} is never written")
-    return File(inputs, outputs, constants, [nodes[index] for index in order])
+    if typed_like or not all(x.type.tensor_type.elem_type for x in graph.output):
+        given = infer_types(nodes, given, typed_like)
+    outputs = tuple(_spec(x, given) for x in graph.output)
+    return File(inputs, outputs, constants, nodes, survey.needed)
 
 
-def _nodes(graph: Any, opset: int, tensors: TensorReader) -> list[FileNode]:
+def _constants(graph: Any, tensors: TensorReader) -> dict[str, np.ndarray]:
+    """Those of other types are left out: the outputs do not depend on them."""
+    constants: dict[str, np.ndarray] = {}
+    for tensor in graph.initializer:
+        if tensor.data_type in DTYPES:
+            array = tensors.read(tensor)
+            first = constants.setdefault(text(tensor.name), array)
+            if first is not array and _contents(first) != _contents(array):
+                raise ValueError(f"weight {tensor.name!r} is repeated with another value")
+    return constants
+
+
+def _contents(array: np.ndarray) -> tuple[Any, ...]:
+    return array.dtype, array.shape, array.tobytes()
+
+
+def _nodes(raw: dict[int, RawNode], tensors: TensorReader) -> list[FileNode]:
     """A node without a name takes its output's, and a repeated name gets the node's index."""
     nodes: dict[str, FileNode] = {}
-    for index, node in enumerate(graph.node):
-        inputs, outputs = tuple(map(text, node.input)), tuple(map(text, node.output))
-        name = text(node.name) or "".join(outputs[:1])
+    for index, node in raw.items():
+        name = node.name or "".join(node.outputs[:1])
         while not name or name in nodes:
             name += f"#{index}"
-        schema = schema_of(node.op_type, opset)
+        schema = schema_of(node.kind, node.opset)
         assert schema is not None
         try:
             attributes = schema.attributes(node, tensors)
         except ValueError as error:
             raise ValueError(f"layer {name!r}: {error}") from error
-        nodes[name] = FileNode(name, schema, inputs, outputs, attributes)
+        nodes[name] = FileNode(name, schema, tuple(node.inputs), tuple(node.outputs), attributes)
     return list(nodes.values())
 
 
-def _spec(value: Any) -> TensorSpec:
+def _spec(value: Any, inferred: dict[str, np.dtype]) -> TensorSpec:
     """Some exporters write a dynamic axis as -1. The default shape has a batch of one."""
-    tensor = value.type.tensor_type
+    name, tensor = text(value.name), value.type.tensor_type
+    dtype = DTYPES.get(tensor.elem_type, inferred.get(name))
+    if dtype is None:
+        raise ValueError(f"input {name!r} does not declare its type")
     if not tensor.HasField("shape"):
-        return TensorSpec(text(value.name), None, DTYPES[tensor.elem_type])
+        return TensorSpec(name, None, dtype)
     shape = tuple(
         axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None
         for axis in tensor.shape.dim
     )
     open_batch = shape[:1] == (None,) and None not in shape[1:]
     default: Any = (1, *shape[1:]) if open_batch else None
-    return TensorSpec(text(value.name), shape, DTYPES[tensor.elem_type], None, default)
+    return TensorSpec(name, shape, dtype, None, default)

@@ -92,14 +92,17 @@ class TensorReader:
 
 
 def _weight_folders(model: Path) -> list[Path]:
-    """Hugging Face's cache links a model's files into its repository's blobs, or the cache's."""
+    """The model's folder, and if the model is a link, the folder that it leads to.
+
+    Hugging Face's cache links a model's files into its repository's blobs, or the cache's.
+    """
     folder = model.parent.resolve()
     for snapshots in folder.parents:
         if snapshots.name == "snapshots" and model.is_symlink():
             stores = [snapshots.parent / "blobs", snapshots.parent.parent / "blobs"]
             if any(map(model.resolve().is_relative_to, stores)):
                 return [folder, *stores]
-    return [folder]
+    return [folder, model.resolve().parent]
 
 
 def _check_length(found: int, expected: int, unit: str, shape: tuple[int, ...]) -> None:

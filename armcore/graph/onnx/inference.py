@@ -1,0 +1,42 @@
+"""Works out tensors' types without their shapes, for files that leave some unsaid."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from armcore.graph.onnx.operands import FileNode
+from armcore.graph.onnx.tensors import DTYPES
+
+_CODES = {dtype: code for code, dtype in DTYPES.items()}
+
+
+def infer_types(
+    nodes: Sequence[FileNode], given: Mapping[str, np.dtype], typed_like: Mapping[str, str]
+) -> dict[str, np.dtype]:
+    """Also sets `output_dtype` on each node that `typed_like` names, to the named tensor's."""
+    types = dict(given)
+    for node in nodes:
+        if (like := typed_like.get(node.name, "")) in types:
+            node.attributes["output_dtype"] = _CODES[types[like]]
+        inputs = [types.get(name) for name in node.inputs]
+        for position, name in enumerate(node.outputs):
+            dtype = node.schema.result_type(position, inputs)
+            if name:
+                types[name] = _chosen_type(node, inputs) if dtype is None else dtype
+    return types
+
+
+def _chosen_type(node: FileNode, inputs: list[np.dtype | None]) -> np.dtype:
+    """That of an operator whose attributes choose it."""
+    kind, attributes = node.schema.kind, node.attributes
+    if code := attributes.get("to") or attributes.get("output_dtype"):
+        return DTYPES[code]
+    if "value" in attributes and kind in ("Constant", "ConstantOfShape"):
+        return np.dtype(attributes["value"].dtype)
+    if kind == "DequantizeLinear" and inputs[1] is not None:
+        return inputs[1]
+    if kind == "QuantizeLinear":
+        return np.dtype(np.uint8)
+    return np.dtype(np.int64 if {"value_int", "value_ints"} & set(attributes) else np.float32)
