@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import io
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -209,7 +210,7 @@ def _conformed(value: Any, spec: TensorSpec) -> np.ndarray:
     return np.asarray(array, order="C")
 
 
-def _read(format: str, data: bytes, path: Path | None, limits: Limits) -> Source:
+def _read(format: str, data: bytes | io.BytesIO, path: Path | None, limits: Limits) -> Source:
     return importlib.import_module(f"armcore.graph.{format}").read(data, path, limits)
 
 
@@ -266,8 +267,10 @@ def load(
     _check_options(rounding, kernels, limits)
     try:
         limits.check_bytes(path.stat().st_size, "the file")
-        data = path.read_bytes()
-        source = _read(_detect_format(data, path), data, path, limits)
+        # The ONNX reader copies what it keeps, and frees the file's bytes by closing the stream.
+        stream = io.BytesIO(path.read_bytes())
+        format = _detect_format(stream.getvalue(), path)
+        source = _read(format, stream if format == "onnx" else stream.getvalue(), path, limits)
         return Model(source, path.name, rounding, kernels, optimize, limits)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from error

@@ -9,20 +9,16 @@ from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.limits import Limits
 from armcore.graph.onnx import arithmetic, movement, resize  # noqa: F401 (they register lowerings)
-from armcore.graph.onnx.file import parse
+from armcore.graph.onnx.file import File, parse
 from armcore.graph.onnx.operands import FileNode, Operands, lower_node
 from armcore.graph.onnx.qdq import IntegerPaths
-from armcore.graph.onnx.tensors import TensorReader
-
-_LENGTH_BYTES = 8
 
 
-def read(data: bytes, path: Path | None, limits: Limits) -> OnnxSource:
-    """Without a path, `data` is what `serialize` gave."""
-    stored = io.BytesIO(data)
-    if path is None:
-        data = stored.read(int.from_bytes(stored.read(_LENGTH_BYTES), "little"))
-    return OnnxSource(data, TensorReader(path, stored, limits), limits)
+def read(data: bytes | io.BytesIO, path: Path | None, limits: Limits) -> OnnxSource:
+    """Without a path, `data` is what `serialize` gave. A stream is closed, to free its bytes."""
+    return OnnxSource(
+        parse(data if isinstance(data, io.BytesIO) else io.BytesIO(data), path, limits)
+    )
 
 
 def _computed(node: FileNode) -> tuple[str, ...]:
@@ -51,17 +47,15 @@ class OnnxSource:
     format = "onnx"
     rounding = "float"
 
-    def __init__(self, data: bytes, tensors: TensorReader, limits: Limits) -> None:
-        self._file = parse(data, tensors, limits)
-        self._chunks = [len(data).to_bytes(_LENGTH_BYTES, "little"), data, *tensors.external]
+    def __init__(self, file: File) -> None:
+        self._file = file
         self.inputs = self._file.inputs
         self.outputs = self._file.outputs
         written = (name for node in self._file.nodes for name in _computed(node) if name)
         self.tensor_names = (*(spec.name for spec in self.inputs), *self._file.constants, *written)
 
     def serialize(self) -> bytes:
-        """External weights follow the file, since protobuf holds no more than 2 GiB."""
-        return b"".join(self._chunks)
+        return b"".join(self._file.chunks)
 
     def lower(self, builder: Builder, inputs: list[Tensor]) -> dict[str, Tensor]:
         values = {spec.name: x for spec, x in zip(self.inputs, inputs, strict=True)}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,26 +20,36 @@ from armcore.graph.onnx.tensors import DTYPES, TensorReader, onnx, text
 from armcore.graph.ordering import execution_order
 from armcore.graph.source import TensorSpec
 
+_LENGTH_BYTES = 8
+
 
 @dataclass(frozen=True)
 class File:
-    """`nodes` are in an order that can run. `needed` names what the outputs depend on."""
+    """`nodes` are in an order that can run. `needed` names what the outputs depend on.
+
+    Joined, `chunks` are what `parse` takes without a path: a file's length, the file, and then its
+    external weights, since protobuf holds no more than 2 GiB.
+    """
 
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[TensorSpec, ...]
     constants: dict[str, np.ndarray]
     nodes: list[FileNode]
     needed: set[str]
+    chunks: list[Any]
 
 
-def parse(data: bytes, tensors: TensorReader, limits: Limits) -> File:
+def parse(stream: io.BytesIO, path: Path | None, limits: Limits) -> File:
     try:
-        return _parse(onnx.ModelProto.FromString(data), tensors, limits)
+        with stream:
+            data = stream.read(-1 if path else int.from_bytes(stream.read(_LENGTH_BYTES), "little"))
+            return _parse(data, TensorReader(path, stream, limits), limits)
     except (require("google.protobuf.message", "models").DecodeError, UnicodeError) as error:
         raise ValueError(f"the file is cut off, corrupt or not ONNX ({error})") from error
 
 
-def _parse(model: Any, tensors: TensorReader, limits: Limits) -> File:
+def _parse(data: bytes, tensors: TensorReader, limits: Limits) -> File:
+    model = onnx.ModelProto.FromString(data)
     if not model.HasField("graph"):
         raise ValueError("the file is cut off or not ONNX: it holds no graph")
     graph = model.graph
@@ -63,7 +75,8 @@ def _parse(model: Any, tensors: TensorReader, limits: Limits) -> File:
     if typed_like or not all(x.type.tensor_type.elem_type for x in graph.output):
         given = infer_types(nodes, given, typed_like)
     outputs = tuple(_spec(x, given) for x in graph.output)
-    return File(inputs, outputs, constants, nodes, survey.needed)
+    chunks = [len(data).to_bytes(_LENGTH_BYTES, "little"), data, *tensors.external]
+    return File(inputs, outputs, constants, nodes, survey.needed, chunks)
 
 
 def _constants(graph: Any, tensors: TensorReader) -> dict[str, np.ndarray]:
