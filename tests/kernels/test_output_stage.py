@@ -105,7 +105,41 @@ class TestResults:
             call |= {"sum_row": None, "b_zero_point": 0}
         assert_matches_reference(backend, call)
 
-    @pytest.mark.parametrize("shape", [(0, 5), (5, 0), (0, 2, 5), (2, 0, 3, 5)])
+    @pytest.mark.parametrize(
+        ("shape", "sum_row_shape", "sum_col_shape"),
+        [
+            ((4,), (1,), (4,)),
+            ((4,), None, (1, 4)),
+            ((5, 4), (1, 5), (4,)),
+            ((3, 5, 4), (15,), (4,)),
+            ((2, 3, 5, 4), (2, 3, 5), (4,)),
+            ((2, 3, 5, 4), (2, 3, 5), (2, 3, 4)),
+            ((2, 3, 5, 4), (6, 5), (6, 4)),
+            ((2, 3, 5, 4), None, (2, 3, 4)),
+            ((2, 2, 2, 2, 4), (2, 2, 2, 2), (8, 4)),
+            ((2, 2, 2, 2, 4), (2, 2, 4), (2, 2, 4)),
+            ((2, 2, 2, 2, 4), None, (4,)),
+            ((2, 1, 3, 2, 2, 4), (6, 4), (1, 1, 4)),
+        ],
+    )
+    def test_batch_axes_collapse_as_in_acl(self, backend, shape, sum_row_shape, sum_col_shape):
+        rng = np.random.default_rng(11)
+        mm, sum_col = (rng.integers(-20, 20, size, np.int32) for size in (shape, sum_col_shape))
+        call = {"k": 3, "a_zero_point": 2, "sum_col": sum_col}
+        rows, per_batch = mm.reshape(-1, 4), sum_col.reshape(-1, 4)
+        expected = rows - 2 * per_batch.repeat(len(rows) // len(per_batch), axis=0)
+        if sum_row_shape:
+            call |= {"b_zero_point": -1, "sum_row": rng.integers(-20, 20, sum_row_shape, np.int32)}
+            expected += call["sum_row"].reshape(-1, 1) - 6
+        expected = expected.astype(np.int8).reshape(shape)
+        unscaled = ac.OutputStage(1, kind="integer", dtype=np.int8)
+        for module in (backend, reference):
+            assert_same_bits(
+                module.offset_contribution_output_stage(mm, unscaled, **call), expected
+            )
+        assert unscaled.plan(shape, **call).output_shape == shape
+
+    @pytest.mark.parametrize("shape", [(0,), (0, 5), (5, 0), (0, 2, 5), (2, 0, 3, 5)])
     def test_empty_accumulators_give_an_empty_result(self, backend, shape):
         rng = np.random.default_rng(3)
         call = random_stage_call(rng, shape, random_stage(rng))
@@ -152,8 +186,10 @@ class TestRefusals:
             ({"out": zeros(2, 3, 4, dtype=np.int8)}, TypeError, "out has dtype int8.*uint8"),
             ({"stage": None}, TypeError, "expected an OutputStage"),
             ({"a_zero_point": 1.5}, TypeError, "a_zero_point.*1.5"),
-            ({"mm": zeros(4)}, ValueError, r"mm has shape \(4,\)"),
-            ({"mm": zeros(1, 1, 2, 3, 4)}, ValueError, "mm has shape"),
+            ({"mm": zeros()}, ValueError, r"mm has shape \(\)"),
+            ({"sum_row": zeros()}, ValueError, r"sum_row has shape \(\)"),
+            ({"sum_row": zeros(3, 2)}, ValueError, r"sum_row has shape \(3, 2\).*\(6,\)"),
+            ({"sum_row": zeros(6), "sum_col": zeros(2, 4)}, ValueError, "sum_col has shape"),
             ({"sum_col": zeros(5)}, ValueError, r"sum_col has shape \(5,\).*\(4,\)"),
             ({"sum_col": zeros(3, 4)}, ValueError, r"sum_col has shape \(3, 4\).*\(2, 4\)"),
             ({"sum_row": zeros(3)}, ValueError, r"sum_row has shape \(3,\).*\(2, 3\)"),

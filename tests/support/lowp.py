@@ -53,7 +53,7 @@ def random_stage_call(rng, shape, stage, magnitude=2**16):
     def integers(shape, limit):
         return rng.integers(-limit, limit, shape, np.int32)
 
-    row_shape = shape[:1] if len(shape) == 2 else (shape[0], math.prod(shape[1:-1]))
+    row_shape = (shape[0], math.prod(shape[1:-1])) if len(shape) == 4 else shape[:-1] or (1,)
     return {
         "mm": integers(shape, magnitude),
         "stage": stage,

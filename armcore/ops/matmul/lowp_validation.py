@@ -84,10 +84,9 @@ def validate_output_stage(
     """Check the arguments of `offset_contribution_output_stage`."""
     check_array("mm", mm, np.int32)
     shape = tuple(mm.shape)
-    if not 2 <= len(shape) <= 4:
-        raise ValueError(f"mm has shape {shape}; expected (rows, N), (B, rows, N) or (B, D, H, N)")
-    batch_shape = shape[:1] if len(shape) > 2 else ()
-    batches, rows, columns = math.prod(batch_shape), math.prod(shape[1:-1] or shape[:1]), shape[-1]
+    if not shape:
+        raise ValueError("mm has shape (); expected at least one dimension")
+    columns, splits = shape[-1], _batches_and_rows(shape)
     k = as_integer(k, "k", 0, INT32_RANGE[1])
     a_zero_point = as_integer(a_zero_point, "a_zero_point", *INT32_RANGE)
     b_zero_point = as_integer(b_zero_point, "b_zero_point", *INT32_RANGE)
@@ -96,17 +95,16 @@ def validate_output_stage(
 
     if sum_row is None and b_zero_point:
         raise ValueError(f"sum_row is missing; b_zero_point={b_zero_point} needs a's row sums")
-    _check_if_given("sum_row", sum_row, np.int32, (*batch_shape, rows))
+    if sum_row is not None:
+        splits = [_collapsed("sum_row", sum_row, splits)]
 
     if sum_col is None and a_zero_point:
         raise ValueError(f"sum_col is missing; a_zero_point={a_zero_point} needs b's column sums")
-    # Only row sums tell ACL that planes belong together; without them each may be a batch.
-    planes = math.prod(shape[:-2]) if sum_row is None else batches
-    stacked = ((n, columns) for n in (1, batches, planes))
-    _check_if_given("sum_col", sum_col, np.int32, (columns,), *stacked)
-    sum_col_batches = math.prod(sum_col.shape[:-1]) if sum_col is not None and a_zero_point else 1
-    if sum_col_batches not in (1, batches):
-        batches, rows = planes, shape[-2]
+    sum_col_batches = 1
+    if sum_col is not None:
+        stacks = [(count, columns) for count in (1, *(batches for batches, _ in splits))]
+        sum_col_batches, _ = _collapsed("sum_col", sum_col, stacks)
+    batches, rows = next((split for split in splits if split[0] == sum_col_batches), splits[0])
 
     _check_if_given("out", out, stage.dtype, shape)
     return StageProblem(
@@ -118,7 +116,7 @@ def validate_output_stage(
         k_term=wrap_int32(a_zero_point * b_zero_point * k),
         uses_sum_col=a_zero_point != 0,
         uses_sum_row=b_zero_point != 0,
-        batched_sum_col=sum_col_batches != 1,
+        batched_sum_col=a_zero_point != 0 and sum_col_batches != 1,
         output_shape=shape,
         output_dtype=stage.dtype,
     )
@@ -179,6 +177,24 @@ def validate_gemmlowp(
 
 def wrap_int32(value: int) -> int:
     return (value + 2**31) % 2**32 - 2**31
+
+
+def _batches_and_rows(shape: Shape) -> list[tuple[int, int]]:
+    """ACL's two readings of mm, the usual one first: a batch's rows span one axis, or two."""
+    spans = (2, 1) if len(shape) > 3 else (1, 2)
+    return [(math.prod(shape[: -1 - n]), math.prod(shape[-1 - n : -1])) for n in spans]
+
+
+def _collapsed(name: str, sums: Operand, expected: list[tuple[int, int]]) -> tuple[int, int]:
+    """The shape of `sums` with its batch axes merged into one, which must be among `expected`."""
+    check_array(name, sums, np.int32)
+    shape = tuple(sums.shape)
+    if shape and (merged := (math.prod(shape[:-1]), shape[-1])) in expected:
+        return merged
+    choices = dict.fromkeys(str(choice[1:] if choice[0] == 1 else choice) for choice in expected)
+    raise ValueError(
+        f"{name} has shape {shape}; expected {' or '.join(choices)} once its batch axes are merged"
+    )
 
 
 def _check_stage(stage: object, columns: int) -> None:
