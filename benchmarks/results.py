@@ -60,9 +60,9 @@ class Results:
             earlier[threads] = heat | {"entries": kept | heat["entries"]}
 
     def save(self) -> None:
+        from armcore._files import write_whole
+
         content = {"format": FORMAT, "machine": self.machine, "suites": self.suites}
         rounded = json.loads(json.dumps(content), parse_float=lambda x: float(f"{float(x):.4g}"))
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        partial = self.path.with_suffix(".partial")
-        partial.write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
-        partial.replace(self.path)
+        write_whole(self.path, json.dumps(rounded, separators=(",", ":")).encode() + b"\n")

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import armcore as ac
 from armcore.cli import bench, info, profile, run
-from armcore.cli.options import Parser
+from armcore.cli.options import BadOption, Parser
 from armcore.profiler.table import printable
 
 _COMMANDS = {"info": info, "run": run, "profile": profile, "bench": bench}
@@ -18,6 +18,25 @@ _USER_ERRORS = (OSError, ValueError, TypeError, ImportError, MemoryError, Runtim
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # labels and names may be beyond its encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            _execute(sys.argv[1:] if arguments is None else list(arguments))
+        finally:
+            _flush()
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        return 141
+    except _USER_ERRORS as error:
+        if sys.stderr:
+            print(f"armcore: error: {printable(' '.join(str(error).split()))}", file=sys.stderr)
+        return 2 if isinstance(error, BadOption) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _execute(words: list[str]) -> None:
     parser = Parser(prog="armcore", description="Run CNNs, and see where their time goes.")
     parser.add_argument("--version", action="version", version=ac.__version__)
     commands = parser.add_subparsers(dest="command", required=True)
@@ -25,26 +44,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON instead of tables")
-    words = sys.argv[1:] if arguments is None else list(arguments)
     name = words[0] if words and words[0] in _COMMANDS else parser.parse_args(words).command
     # Only a parser without subcommands lets options stand between MODEL and INPUT.
     options = commands.choices[name].parse_intermixed_args(words[1:])
-    module = _COMMANDS[name]
-    if isinstance(sys.stdout, io.TextIOWrapper):  # labels and names may be beyond its encoding
-        sys.stdout.reconfigure(errors="backslashreplace")
+    result = _COMMANDS[name].execute(options)
+    if options.json:
+        print(json.dumps(result, indent=2, allow_nan=False))
+    else:
+        _COMMANDS[name].show(result)
+
+
+def _flush() -> None:
     try:
-        result = module.execute(options)
-        if options.json:
-            print(json.dumps(result, indent=2, allow_nan=False))
-        else:
-            module.show(result)
-        sys.stdout.flush()
-    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        if sys.stdout:  # None if it was closed, and then nothing is printed.
+            sys.stdout.flush()
+    except OSError:  # Python would try again at exit, and report it with a status of its own.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except _USER_ERRORS as error:
-        print(f"armcore: error: {printable(' '.join(str(error).split()))}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+        raise

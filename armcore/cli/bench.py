@@ -7,7 +7,7 @@ from typing import Any
 
 import armcore as ac
 from armcore.cli.inputs import seeded_inputs
-from armcore.cli.options import add_model_arguments, load_model, new_file, positive
+from armcore.cli.options import add_model_arguments, load_model, plot_file, positive, thread_count
 from armcore.cli.output import print_line, print_table, progress
 from armcore.profiler import plots
 from armcore.profiler.table import Column
@@ -24,7 +24,7 @@ _COLUMNS = (
 
 
 def counts(text: str) -> list[int]:
-    return [positive(int)(word) for word in text.split(",")]
+    return [thread_count(word) for word in text.split(",")]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-t", "--threads", type=counts, help="such as 1,2,6 (default: doubling up to `info`'s)")
     add("--seconds", type=positive(float), default=1.0, help="for each thread count (default: 1)")
-    add("--plot", type=new_file, metavar="FILE", help="draw the times and the speed-up")
+    add("--plot", type=plot_file, metavar="FILE", help="draw the times and the speed-up")
 
 
 def execute(options: argparse.Namespace) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def execute(options: argparse.Namespace) -> dict[str, Any]:
     ]
     isa = ac.cpu_info().isa
     if options.plot:
-        plots.scaling_figure(f"{model.name}, {isa}", rows).savefig(options.plot)
+        plots.save(plots.scaling_figure(f"{model.name}, {isa}", rows), options.plot)
     return {"model": model.name, "isa": isa, "sweep": rows}
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 import armcore as ac
 from armcore.cli.images import read_image
+from armcore.cli.options import BadOption
 from armcore.graph.source import TensorSpec
 
 Shape = tuple[int, ...]
@@ -19,7 +20,8 @@ Shape = tuple[int, ...]
 
 def seeded_inputs(model: ac.Model, shapes: Sequence[Shape]) -> list[np.ndarray]:
     rng, arrays = np.random.default_rng(0), []
-    for spec, shape in zip(model.inputs, _shapes(model, shapes), strict=True):
+    for spec, declared in zip(model.inputs, _shapes(model, shapes), strict=True):
+        shape = _with_batch(_ranked(spec, declared))
         if None in shape:
             raise ValueError(f"input {spec.name!r} has the open shape {spec.shape}; give --shape")
         if spec.dtype.kind == "f":
@@ -43,26 +45,36 @@ def read_inputs(
     arrays = []
     for path, spec, shape in zip(paths, model.inputs, _shapes(model, options.shape), strict=True):
         if path.suffix.lower() not in (".npy", ".npz"):
-            arrays.append(read_image(path, spec, shape, model.format == "onnx", options))
+            planar = model.format == "onnx"
+            arrays.append(read_image(path, spec, _ranked(spec, shape), planar, options))
             continue
         if options.mean or options.std or options.bgr:
-            raise ValueError(f"--mean, --std and --bgr are for images; {path} is used as it is")
+            raise BadOption(f"--mean, --std and --bgr are for images; {path} is used as it is")
         x = _read_array(path, spec, shared=paths.count(path) > 1)
-        arrays.append(x[None] if x.ndim == len(spec.shape) - 1 else x)
+        arrays.append(x[None] if extra_axes(x, spec) == -1 else x)
     return arrays
 
 
-def _shapes(model: ac.Model, given: Sequence[Shape]) -> list[tuple]:
+def extra_axes(x: np.ndarray, spec: TensorSpec) -> int:
+    """How many more axes `x` has than the input. One of unknown rank takes any array as it is."""
+    return 0 if spec.shape is None else x.ndim - len(spec.shape)
+
+
+def _shapes(model: ac.Model, given: Sequence[Shape]) -> list[tuple | None]:
     if given and len(given) != len(model.inputs):
-        raise ValueError(
-            f"got {len(given)} of --shape; expected {len(model.inputs)}, one per input"
-        )
-    return list(given) or [_usual_shape(spec) for spec in model.inputs]
+        raise BadOption(f"got {len(given)} of --shape; expected {len(model.inputs)}, one per input")
+    return list(given) or [spec.default_shape or spec.shape for spec in model.inputs]
 
 
-def _usual_shape(spec: TensorSpec) -> tuple:
+def _ranked(spec: TensorSpec, shape: tuple | None) -> tuple:
+    if shape is None:
+        raise ValueError(f"the model does not give the rank of input {spec.name!r}; give --shape")
+    return shape
+
+
+def _with_batch(shape: tuple) -> tuple:
     """An open batch is 1. Other open axes stay open."""
-    return spec.default_shape or (*(size or 1 for size in spec.shape[:1]), *spec.shape[1:])
+    return (1, *shape[1:]) if shape[:1] == (None,) else shape
 
 
 def _read_array(path: Path, spec: TensorSpec, shared: bool) -> np.ndarray:

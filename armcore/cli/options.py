@@ -10,9 +10,15 @@ from typing import Any, NoReturn
 
 import armcore as ac
 from armcore.graph.builtin import NAMES
+from armcore.profiler import plots
 from armcore.profiler.table import printable
+from armcore.runtime.threads import MOST_THREADS
 
 DEFAULT_MODEL = "mobilenet_v2"
+
+
+class BadOption(ValueError):
+    """An option that the parser could not judge alone. It ends the command as the parser would."""
 
 
 class Parser(argparse.ArgumentParser):
@@ -31,6 +37,12 @@ def positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
     return positive_number
 
 
+def thread_count(text: str) -> int:
+    if (count := positive(int)(text)) > MOST_THREADS:
+        raise argparse.ArgumentTypeError(f"got {text}; expected at most {MOST_THREADS}")
+    return int(count)
+
+
 def shape(text: str) -> tuple[int, ...]:
     return tuple(map(positive(int), text.replace("x", ",").split(",")))
 
@@ -44,6 +56,17 @@ def new_file(text: str) -> Path:
     path = Path(text)
     if not path.parent.is_dir():
         raise argparse.ArgumentTypeError(f"there is no folder {path.parent}")
+    if path.is_dir():
+        raise argparse.ArgumentTypeError(f"{path} is a folder; expected a file's name")
+    return path
+
+
+def plot_file(text: str) -> Path:
+    path = new_file(text if Path(text).suffix else f"{text}.png")
+    if path.suffix[1:].lower() not in (formats := plots.formats()):
+        raise argparse.ArgumentTypeError(
+            f"got {text}; expected a name ending in one of {', '.join(formats)}"
+        )
     return path
 
 
@@ -83,7 +106,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_threads_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-t", "--threads", type=positive(int), help="default: as `info` shows")
+    parser.add_argument("-t", "--threads", type=thread_count, help="default: as `info` shows")
 
 
 def load_model(options: argparse.Namespace) -> ac.Model:

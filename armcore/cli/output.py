@@ -16,8 +16,13 @@ from armcore.profiler.table import Column, Record, printable
 _UNLIMITED = 10_000
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would end the process, with a status of its own.
+
+
 def print_line(text: str = "", style: str = "") -> None:
-    Console().print(Text(printable(text), style), soft_wrap=True)
+    _Console().print(Text(printable(text), style), soft_wrap=True)
 
 
 def print_table(columns: Sequence[Column], records: Sequence[Record]) -> None:
@@ -27,7 +32,7 @@ def print_table(columns: Sequence[Column], records: Sequence[Record]) -> None:
         table.add_column(column.title, justify="right" if column.numeric else "left", no_wrap=True)
     for record in records:
         table.add_row(*(Text("\n".join(column.lines(record))) for column in columns))
-    terminal, wide = Console(), Console(width=_UNLIMITED)
+    terminal, wide = Console(), _Console(width=_UNLIMITED)
     excess = wide.measure(table).maximum - terminal.width
     if terminal.is_terminal and excess > 0 and records:
         first = table.columns[0]

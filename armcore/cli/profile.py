@@ -13,6 +13,7 @@ from armcore.cli.options import (
     add_threads_argument,
     load_model,
     new_file,
+    plot_file,
     positive,
 )
 from armcore.cli.output import print_line, print_table, progress
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--runs", type=positive(int), default=21, help="runs to take the median of (default: 21)")
     add("--trace", type=new_file, metavar="FILE", help="write a Chrome trace, for Perfetto")
-    add("--plot", type=new_file, metavar="FILE", help="draw a thread timeline and a roofline")
+    add("--plot", type=plot_file, metavar="FILE", help="draw a thread timeline and a roofline")
 
 
 def measure(
@@ -72,7 +73,7 @@ def execute(options: argparse.Namespace) -> dict[str, Any]:
         if not records:
             raise ValueError(f"{model.name} runs no layers, so there is nothing to plot")
         figure = plots.profile_figure(heading(result), typical._calls, records, threads)
-        figure.savefig(options.plot)
+        plots.save(figure, options.plot)
     return result
 
 

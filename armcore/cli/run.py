@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import time
 import zipfile
 from collections.abc import Sequence
@@ -12,10 +13,12 @@ from typing import Any
 import numpy as np
 
 import armcore as ac
+from armcore._files import write_whole
 from armcore.cli import images, profile
 from armcore.cli.classes import best_classes, class_count, json_number, read_labels
-from armcore.cli.inputs import read_inputs, seeded_inputs
+from armcore.cli.inputs import extra_axes, read_inputs, seeded_inputs
 from armcore.cli.options import (
+    BadOption,
     add_model_arguments,
     add_threads_argument,
     load_model,
@@ -93,7 +96,7 @@ def execute(options: argparse.Namespace) -> dict[str, Any]:
 def _feeds(model: ac.Model, arrays: Sequence[np.ndarray]) -> tuple[list[Tensors], bool]:
     """The inputs of each run, and whether the arrays stack several along one more axis."""
     names = [spec.name for spec in model.inputs]
-    extra = {x.ndim - len(spec.shape) for x, spec in zip(arrays, model.inputs, strict=True)}
+    extra = {extra_axes(x, spec) for x, spec in zip(arrays, model.inputs, strict=True)}
     if extra == {1} and len({len(x) for x in arrays}) == 1 and len(arrays[0]):
         return [dict(zip(names, xs, strict=True)) for xs in zip(*arrays, strict=True)], True
     return [dict(zip(names, arrays, strict=True))], False
@@ -135,22 +138,23 @@ def _describe(
 
 
 def _check_destination(path: Path | None, names: Sequence[str]) -> None:
-    if path and path.suffix != ".npz" and (path.suffix != ".npy" or len(names) > 1):
+    if path and path.suffix.lower() not in ((".npz", ".npy") if len(names) == 1 else (".npz",)):
         wanted = (
             ".npz or .npy" if len(names) == 1 else f".npz, since there are {len(names)} outputs"
         )
-        raise ValueError(f"--output is {path}; expected a name ending in {wanted}")
+        raise BadOption(f"--output is {path}; expected a name ending in {wanted}")
 
 
 def _save(path: Path, outputs: Tensors) -> None:
-    if path.suffix == ".npy":
-        np.save(path, next(iter(outputs.values())))
-        return
-    # np.savez takes names as keywords, and so cannot save a tensor called "file".
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, y in outputs.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, y)
+    content = io.BytesIO()
+    if path.suffix.lower() == ".npy":
+        np.save(content, next(iter(outputs.values())))
+    else:  # np.savez takes names as keywords, and so cannot save a tensor called "file".
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, y in outputs.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, y)
+    write_whole(path, content.getvalue())
 
 
 def show(result: dict[str, Any]) -> None:

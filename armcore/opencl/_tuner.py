@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +12,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from armcore._files import write_whole
 from armcore.opencl._device import pyopencl
 from armcore.opencl._programs import DeviceKernel, Size
 
@@ -117,10 +117,8 @@ class Tuner:
         sizes[key] = self._sizes[key]
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
-                draft = Path(folder, self._path.name)
-                draft.write_text(json.dumps({"version": _FILE_VERSION, "local_sizes": sizes}))
-                draft.replace(self._path)
+            stored = {"version": _FILE_VERSION, "local_sizes": sizes}
+            write_whole(self._path, json.dumps(stored).encode())
         except OSError as error:
             self._warn(f"cannot be written ({error}); the results are not kept")
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from armcore._extras import require
+from armcore._files import write_whole
 from armcore.profiler.events import launch, spans
 from armcore.profiler.peaks import copy_gbps, fma_gflops, int8_factor
 from armcore.profiler.table import Record, printable
@@ -28,6 +31,18 @@ def new_figure(title: str, size: tuple[float, float]) -> Any:
     figure = require("matplotlib.figure", "plot").Figure(size, dpi=110, layout="constrained")
     figure.suptitle(printable(title), parse_math=False)
     return figure
+
+
+def formats() -> list[str]:
+    canvas = require("matplotlib.backend_bases", "plot").FigureCanvasBase
+    return list(canvas.get_supported_filetypes())
+
+
+def save(figure: Any, path: Path) -> None:
+    """In the format that the name's suffix says."""
+    content = io.BytesIO()
+    figure.savefig(content, format=path.suffix[1:])
+    write_whole(path, content.getvalue())
 
 
 def profile_figure(

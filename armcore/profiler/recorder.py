@@ -44,9 +44,9 @@ class Profile:
         """Writes a Chrome trace, with a span per sub-window and a track per thread."""
         import json
 
-        text = json.dumps(chrome_trace(self._calls))
-        with open(path, "w", encoding="utf-8") as file:
-            file.write(text)
+        from armcore._files import write_whole
+
+        write_whole(path, json.dumps(chrome_trace(self._calls)).encode())
 
     def __repr__(self) -> str:
         return table.as_text(self.records())

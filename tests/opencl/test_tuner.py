@@ -1,13 +1,14 @@
 import json
-import os
 
 import numpy as np
 import pytest
 
 from armcore import opencl
+from armcore._files import write_whole
 from armcore.opencl import _programs, _tuner
 from armcore.reference import lowp as reference
 from tests.support import assert_same_bits
+from tests.support.full_disk import files_limited_to
 from tests.support.lowp import random_gemm_call, random_stage, random_stage_call
 
 
@@ -111,11 +112,11 @@ def test_a_failed_write_warns_and_keeps_the_old_file(path, monkeypatch):
     run_tuned(path)
     before = path.read_bytes()
 
-    def fill_the_disk(file, text):
-        file.write_bytes(text[:9].encode())
-        raise OSError(28, os.strerror(28))
+    def on_a_full_disk(*arguments):  # Only here, since the driver writes files too.
+        with files_limited_to(9):
+            write_whole(*arguments)
 
-    monkeypatch.setattr(_tuner.Path, "write_text", fill_the_disk)
+    monkeypatch.setattr(_tuner, "write_whole", on_a_full_disk)
     with pytest.warns(RuntimeWarning, match="cannot be written"):
         run_tuned(path, rows=30)
     assert path.read_bytes() == before

@@ -27,9 +27,9 @@ class Command:
     def json(self, *arguments):
         return json.loads(self.text(*arguments, "--json"))
 
-    def error(self, *arguments):
+    def error(self, *arguments, statuses=(1, 2)):
         status, out, err = self._run(arguments)
-        assert status in (1, 2)
+        assert status in statuses
         assert out == ""
         assert err.count("\n") == 1
         return err

@@ -184,7 +184,7 @@ def test_nan_outputs_are_valid_json(command, colour_model, tmp_path):
         ("double.npy", lambda path: np.save(path, RGB.astype(float)), "float64; expected float32"),
         ("nhwc.npy", lambda path: np.save(path, RGB.transpose(0, 2, 3, 1)), "(1, 3, 4, 4)"),
         ("names.npz", lambda path: np.savez(path, a=RGB, b=RGB), "expected an array named 'x'"),
-        ("notes.txt", lambda path: path.write_text("hello"), "is not an image"),
+        ("notes.txt", lambda path: path.write_text("hello"), "a format that Pillow cannot read"),
     ],
 )
 def test_bad_input_files(command, colour_model, tmp_path, name, write, message):
@@ -195,17 +195,40 @@ def test_bad_input_files(command, colour_model, tmp_path, name, write, message):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ((), "required"),
         (("run", "resnet50"), "neither a file nor one of"),
-        (("run", "--threads", "0"), "above 0"),
-        (("bench", "--threads", "1,two"), "--threads"),
-        (("profile", "--trace", "absent/trace.json"), "no folder absent"),
-        (("profile", "--kernel", "gemm"), "LAYER=KERNEL"),
         (("profile", "--shape", "1x32x32"), "has shape (1, 32, 32)"),
     ],
 )
-def test_bad_options(command, arguments, message):
-    assert message in command.error(*arguments)
+def test_what_the_model_refuses_has_status_1(command, arguments, message):
+    assert message in command.error(*arguments, statuses=[1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((), "required"),
+        (("run", "--threads", "0"), "above 0"),
+        (("run", "-t", "2000"), "at most 1024"),
+        (("profile", "-t", "2000"), "at most 1024"),
+        (("bench", "-t", "1,2000"), "at most 1024"),
+        (("bench", "--threads", "1,two"), "--threads"),
+        (("profile", "--trace", "absent/trace.json"), "no folder absent"),
+        (("profile", "--trace", "."), "is a folder"),
+        (("bench", "--plot", "plot.doc"), "png"),
+        (("profile", "--kernel", "gemm"), "LAYER=KERNEL"),
+        (("run", "-o", "y.txt"), ".npz or .npy"),
+        (("run", *SMALL, *SMALL), "one per input"),
+    ],
+)
+def test_bad_options_have_status_2(command, arguments, message):
+    assert message in command.error(*arguments, statuses=[2])
+
+
+@pytest.mark.parametrize("name", ["Y.NPY", "Y.Npz"])
+def test_an_outputs_suffix_may_be_in_any_case(command, colour_model, array_file, tmp_path, name):
+    command.text("run", colour_model, array_file, "-o", tmp_path / name)
+    saved = np.load(tmp_path / name)
+    np.testing.assert_allclose(saved if name == "Y.NPY" else saved["scores"], RGB[..., 0, 0], 1e-6)
 
 
 def test_an_open_shape_must_be_given(command, onnx_file):

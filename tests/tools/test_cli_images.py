@@ -1,3 +1,4 @@
+import struct
 from argparse import Namespace
 
 import numpy as np
@@ -15,15 +16,17 @@ GREY = PIXELS[..., 0]
 
 @pytest.fixture
 def read(tmp_path):
-    def read(image, shape=(1, 4, 6, 3), dtype=np.uint8, quant=None, save=None, **options):
+    def read(
+        image, shape=(1, 4, 6, 3), dtype=np.uint8, quant=None, save=None, suffix="png", **options
+    ):
         image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
-        path = tmp_path / ("image.tiff" if image.mode == "CMYK" else "image.png")
+        path = tmp_path / ("image.tiff" if image.mode == "CMYK" else f"image.{suffix}")
         image.save(path, **save or {})
         options = {"resize": "crop", "mean": None, "std": None, "bgr": False} | options
         spec = TensorSpec("x", shape, np.dtype(dtype), quant)
         x = read_image(path, spec, shape, False, Namespace(**options))
         assert x.dtype == dtype
-        return x[0]
+        return x[0] if len(shape) == 4 else x
 
     return read
 
@@ -46,12 +49,92 @@ def test_transparent_parts_are_white(read):
     np.testing.assert_array_equal(read(np.dstack([PIXELS, alpha])), expected)
 
 
-@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, 1), (8, 3)])
-def test_exif_rotation(read, orientation, turns):
+# How each EXIF orientation stores an upright image.
+STORED = {
+    1: lambda x: x,
+    2: np.fliplr,
+    3: lambda x: np.rot90(x, 2),
+    4: np.flipud,
+    5: lambda x: x.swapaxes(0, 1),
+    6: np.rot90,
+    7: lambda x: np.rot90(x, 2).swapaxes(0, 1),
+    8: lambda x: np.rot90(x, 3),
+}
+
+
+@pytest.mark.parametrize("orientation", STORED)
+@pytest.mark.parametrize(
+    ("suffix", "save"), [("png", {}), ("tiff", {}), ("tiff", {"compression": "tiff_lzw"})]
+)
+def test_every_orientation_comes_upright(read, orientation, suffix, save):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    upright = read(np.rot90(PIXELS, turns), (1, None, None, 3), save={"exif": exif})
-    np.testing.assert_array_equal(upright, PIXELS)
+    grey = GREY[..., None]
+    for pixels, expected in [(PIXELS, PIXELS), (GREY, grey), (GREY.astype(np.uint16) * 257, grey)]:
+        stored, shape = STORED[orientation](pixels), (1, None, None, expected.shape[2])
+        upright = read(stored, shape, save=save | {"exif": exif}, suffix=suffix)
+        np.testing.assert_array_equal(upright, expected)
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        struct.pack("<HHI4s", 0x011A, 2, 3, b"72"),
+        struct.pack("<HHI4s", 0x0128, 2, 4, b"dpi"),
+        struct.pack("<HHIf", 0x0131, 11, 1, 1.5),
+        struct.pack("<HHIi", 0x0213, 9, 1, -1),
+    ],
+    ids=["text for a ratio", "text for a number", "a float for text", "a negative short"],
+)
+def test_a_mistyped_exif_tag_does_not_stop_the_rotation(read, entry):
+    turned = struct.pack("<HHII", 0x0112, 3, 1, 6)
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + turned + entry + bytes(4)
+    shape, stored = (1, None, None, 3), np.rot90(PIXELS)
+    upright = read(stored, shape, save={"exif": exif}, suffix="jpg")
+    np.testing.assert_array_equal(upright, np.rot90(read(stored, shape, suffix="jpg"), -1))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "stored"), [("png", "<u2"), ("tiff", "<u2"), ("tiff", ">u2"), ("pgm", "i4")]
+)
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_sixteen_bits_reach_a_float_input(read, suffix, stored, channels):
+    x = read(np.array([[100, 4000]], stored), (1, 1, 2, channels), np.float32, suffix=suffix)
+    expected = np.array([[[100] * 3 + [65535], [4000] * 3 + [65535]]]) / 65535
+    np.testing.assert_array_equal(x, np.float32(expected[..., :channels]))
+
+
+def test_sixteen_bits_survive_resizing_normalising_and_transparency(read):
+    deep = np.uint16([[100, 4000]])
+    mean = read(deep, (1, 1, 1, 1), np.float32, resize="stretch")
+    assert mean.item() == np.float32(2050 / 65535)
+    codes = read(deep, (1, 1, 2, 1), np.uint8, ac.Quantization(0.001), std=(0.5,))
+    assert codes.ravel().tolist() == [3, 122]
+    assert read(deep, (1, 1, 2, 1), save={"transparency": 100}).ravel().tolist() == [255, 16]
+
+
+@pytest.mark.parametrize(
+    ("shape", "pixels", "expected"),
+    [
+        ((1, 4, 6), GREY, GREY[None]),
+        ((None, 4, 6), GREY, GREY[None]),
+        ((6, 4, 1), GREY.T, GREY.T[..., None]),
+        ((3, 4, 6), PIXELS, PIXELS.transpose(2, 0, 1)),
+        ((None, None, 3), PIXELS, PIXELS),
+    ],
+)
+def test_an_input_of_rank_3(command, onnx_file, tmp_path, shape, pixels, expected):
+    model = onnx_file([("Relu", ["x"], "y")], {"x": shape})
+    Image.fromarray(pixels).save(tmp_path / "x.png")
+    command.text("run", model, tmp_path / "x.png", "-o", tmp_path / "y.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), np.float32(expected / 255))
+
+
+def test_a_format_that_pillow_lacks(command, colour_model, tmp_path):
+    (tmp_path / "x.heic").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic" + bytes(64))
+    assert "format that Pillow cannot read" in command.error(
+        "run", colour_model, tmp_path / "x.heic"
+    )
 
 
 def test_layout_and_channel_order(read):

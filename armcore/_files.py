@@ -1,0 +1,32 @@
+"""Writing a file whole, or not at all."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+
+def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
+    """If this fails, what was at `path` is as it was. Links and permissions are kept."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
+            Path(path).write_bytes(data)
+        else:
+            _replace(Path(os.path.realpath(path)), data)
+    except OSError as error:  # It names the draft, or no file at all.
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _replace(target: Path, data: bytes) -> None:
+    with tempfile.TemporaryDirectory(prefix=".armcore-", dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            target.open("ab").close()  # Renaming alone would replace a read-only file.
+            shutil.copymode(target, draft)
+        draft.replace(target)
