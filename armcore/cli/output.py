@@ -45,7 +45,9 @@ def print_table(columns: Sequence[Column], records: Sequence[Record]) -> None:
 def progress(description: str, steps: int) -> Iterator[Callable[[], None]]:
     """Yields a function to call after each step. No thread redraws it while a step is timed."""
     console = Console(stderr=True)
-    hidden = not console.is_terminal
-    with Progress(console=console, auto_refresh=False, transient=True, disable=hidden) as bar:
+    if not console.is_terminal:  # Even disabled, the bar of an older rich leaves a blank line.
+        yield lambda: None
+        return
+    with Progress(console=console, auto_refresh=False, transient=True) as bar:
         task = bar.add_task(description, total=steps)
         yield lambda: bar.update(task, advance=1, refresh=True)

@@ -237,6 +237,17 @@ def test_an_open_shape_must_be_given(command, onnx_file):
     assert command.json("run", model, "--shape", "2x3x5x7")["outputs"][0]["shape"] == [2, 3, 5, 7]
 
 
+def test_an_input_of_unknown_rank(command, onnx_file, array_file, tmp_path):
+    model = onnx_file([("Relu", ["x"], "y")], {"x": None})
+    assert command.json("run", model, array_file)["outputs"][0]["shape"] == [1, 3, 4, 4]
+    assert command.json("run", model, "--shape", "2x5")["outputs"][0]["shape"] == [2, 5]
+    pytest.importorskip("PIL.Image").new("L", (3, 2)).save(tmp_path / "x.png")
+    for arguments in [("run", model), ("run", model, tmp_path / "x.png"), ("bench", model)]:
+        assert "give --shape" in command.error(*arguments)
+    result = command.json("run", model, tmp_path / "x.png", "--shape", "1x1x2x3")
+    assert result["outputs"][0]["shape"] == [1, 1, 2, 3]
+
+
 def test_profile_writes_a_trace_and_a_plot_with_names_as_text(command, onnx_file, tmp_path):
     image = pytest.importorskip("matplotlib.image")
     name = "[bold]a=b[/x]:smile:\x1b[2J"

@@ -1,4 +1,5 @@
 import struct
+import zlib
 from argparse import Namespace
 
 import numpy as np
@@ -104,13 +105,21 @@ def test_sixteen_bits_reach_a_float_input(read, suffix, stored, channels):
     np.testing.assert_array_equal(x, np.float32(expected[..., :channels]))
 
 
-def test_sixteen_bits_survive_resizing_normalising_and_transparency(read):
+def test_sixteen_bits_survive_resizing_and_normalising(read):
     deep = np.uint16([[100, 4000]])
     mean = read(deep, (1, 1, 1, 1), np.float32, resize="stretch")
     assert mean.item() == np.float32(2050 / 65535)
     codes = read(deep, (1, 1, 2, 1), np.uint8, ac.Quantization(0.001), std=(0.5,))
     assert codes.ravel().tolist() == [3, 122]
-    assert read(deep, (1, 1, 2, 1), save={"transparency": 100}).ravel().tolist() == [255, 16]
+
+
+def test_a_transparent_sixteen_bit_grey_is_white(command, onnx_file, tmp_path):
+    path, chunk = tmp_path / "x.png", b"tRNS" + struct.pack(">H", 100)
+    Image.fromarray(np.uint16([[100, 4000]])).save(path)
+    png = path.read_bytes()  # Older Pillows read this chunk, but do not write it.
+    path.write_bytes(png[:33] + struct.pack(">I6sI", 2, chunk, zlib.crc32(chunk)) + png[33:])
+    model = onnx_file([("Relu", ["x"], "y")], {"x": (1, 1, 1, 2)})
+    assert command.json("run", model, path)["outputs"][0]["range"] == [np.float32(4000 / 65535), 1]
 
 
 @pytest.mark.parametrize(
