@@ -57,7 +57,7 @@ class TFLiteSource:
         self._names = _unique_names(graph, used)
         constants = {index for index in used if graph.tensors[index].data is not None}
         written = {index for op in graph.operators for index in op.outputs}
-        self._constants = constants - written - set(graph.inputs)
+        self._constants = constants - set(graph.inputs)
         given = self._constants | set(graph.inputs)
         for index in set(graph.outputs) - given - written:
             raise ValueError(f"output {self._names[index]!r} is never written")

@@ -184,21 +184,25 @@ class _Parser:
         operators = [self._operator(position, count) for position in fields["Operators"].tolist()]
         self._input_count += sum(len(op.inputs) for op in operators)
         self._limits.check_nodes(self._input_count // _TENSORS_PER_NODE)
+        written = {index for op in operators for index in op.outputs}
+        positions = enumerate(fields["Tensors"].tolist())
         return Subgraph(
-            [self._tensor(position) for position in fields["Tensors"].tolist()],
+            [self._tensor(position, index in written) for index, position in positions],
             operators,
             _indices(fields["Inputs"], count),
             _indices(fields["Outputs"], count),
         )
 
-    def _tensor(self, position: int) -> FileTensor:
+    def _tensor(self, position: int, is_written: bool) -> FileTensor:
         fields, quantization = self._tables.read(position, TABLES["Tensor"]), _UNQUANTIZED
         if fields["Quantization"]:
             quantization = self._tables.read(
                 fields["Quantization"], TABLES["QuantizationParameters"]
             )
         tensor = FileTensor(fields, quantization)
-        if tensor.type_name == "INT4" and not tensor.is_sparse:
+        if is_written or tensor.is_sparse:
+            return tensor
+        if tensor.type_name == "INT4":
             self._widen(tensor, fields["Buffer"])
         elif not tensor.unsupported:
             size = math.prod(tensor.shape) * tensor.dtype.itemsize
