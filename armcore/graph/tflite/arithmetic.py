@@ -9,7 +9,6 @@ import numpy as np
 
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
-from armcore.graph.ir.views import checked_axis
 from armcore.graph.tflite.operands import Operands, lowers
 from armcore.ops.codes import BYTE_TYPES, check_dtype
 from armcore.ops.pointwise.division import divide_codes
@@ -24,16 +23,11 @@ def divide_integers(a: np.ndarray, b: np.ndarray, *, layer: str) -> np.ndarray:
     return np.asarray((a - np.fmod(a, b)) // b)
 
 
-def average_integers(x: np.ndarray, *, axes: tuple[int, ...]) -> np.ndarray:
-    """Rounds towards zero."""
-    sums = x.sum(axes, np.int64)
-    count = x.size // sums.size
-    return np.asarray((sums - np.fmod(sums, count)) // count)
-
-
-def _check_not_empty(x: Tensor, axes: set[int]) -> None:
-    if any(x.shape[axis] == 0 for axis in axes):
-        raise ValueError(f"axes {sorted(axes)} of shape {x.shape} hold nothing to reduce")
+def _check_one_scale(op: Operands, inputs: int) -> None:
+    """Codes without a `quant` would pass for plain integers."""
+    for tensor in (*map(op.declared, range(inputs)), op.output):
+        if tensor.dtype in BYTE_TYPES and tensor.scales.size and None in (tensor.quant, op.quant):
+            raise ValueError(f"{op.kind} of {tensor.name!r} needs one scale on each of its tensors")
 
 
 @lowers("MAX_POOL_2D", "AVERAGE_POOL_2D")
@@ -51,9 +45,7 @@ def _pool(builder: Builder, op: Operands) -> Tensor:
 @lowers("ADD", "SUB", "MUL", "DIV", "PRELU")
 def _binary(builder: Builder, op: Operands) -> Tensor:
     a, b, activation = op[0], op[1], op.activation
-    for tensor in (op.declared(0), op.declared(1), op.output):
-        if tensor.dtype in BYTE_TYPES and tensor.scales.size and None in (tensor.quant, op.quant):
-            raise ValueError(f"{op.kind} of {tensor.name!r} needs one scale on each of its tensors")
+    _check_one_scale(op, 2)
     if op.kind != "DIV" or a.dtype.kind == "f" or a.dtype != b.dtype:
         return builder.binary(a, b, op.kind.lower(), activation=activation, output_quant=op.quant)
     shape, limits = np.broadcast_shapes(a.shape, b.shape), activation or (-math.inf, math.inf)
@@ -91,27 +83,17 @@ def _softmax(builder: Builder, op: Operands) -> Tensor:
 
 @lowers("MEAN")
 def _mean(builder: Builder, op: Operands) -> Tensor:
-    x, keepdims = op[0], op.option("KeepDims")
-    axes = {checked_axis(axis, x.ndim) for axis in op.integers(1)} if x.ndim else set()
-    if not axes:  # Each code is still rescaled, as the mean of itself.
-        rescales = x.dtype in BYTE_TYPES and x.quant != op.quant
-        return builder.unary(x, "requantize", output_quant=op.quant) if rescales else x
-    if x.dtype not in (np.int32, np.int64):
-        return builder.mean(x, sorted(axes), keepdims, output_quant=op.quant)
-    _check_not_empty(x, axes)
-    shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
-    return builder.numpy(partial(average_integers, axes=tuple(sorted(axes))), [x], shape, x.dtype)
+    _check_one_scale(op, 1)
+    x, axes = op[0], op.integers(1) if op[0].ndim else []
+    if not axes and x.quant != op.quant:  # Each code is still rescaled, as the mean of itself.
+        return builder.unary(x, "requantize", output_quant=op.quant)
+    return builder.mean(x, axes, op.option("KeepDims"), output_quant=op.quant)
 
 
 @lowers("ARG_MAX")
 def _argmax(builder: Builder, op: Operands) -> Tensor:
-    x, axis = op[0], checked_axis(op.integers(1, 1)[0], op[0].ndim)
-    if x.dtype.kind == "f" or x.dtype in BYTE_TYPES:
-        return builder.argmax(x, axis, keepdims=False, dtype=op.output.dtype)
     check_dtype("the output", op.output.dtype, (np.dtype(np.int32), np.dtype(np.int64)))
-    _check_not_empty(x, {axis})
-    shape = (*x.shape[:axis], *x.shape[axis + 1 :])
-    return builder.numpy(partial(np.argmax, axis=axis), [x], shape, op.output.dtype)
+    return builder.argmax(op[0], op.integers(1, 1)[0], keepdims=False, dtype=op.output.dtype)
 
 
 @lowers("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")

@@ -18,10 +18,6 @@ from armcore.runtime.window import MAX_DIMENSIONS
 _ALL = slice(None)
 
 
-def pad_with(x: np.ndarray, value: np.ndarray, *, pads: tuple[tuple[int, int], ...]) -> np.ndarray:
-    return np.pad(x, pads, constant_values=value.reshape(())) if pads else x
-
-
 def gather_in_batches(
     x: np.ndarray, indices: np.ndarray, *, axis: int, batch_axes: int, layer: str
 ) -> np.ndarray:
@@ -67,10 +63,7 @@ def _pad(builder: Builder, op: Operands) -> Tensor:
         return builder.pad(x, pads)
     if (value := op[2]).size != 1 or value.dtype != x.dtype:
         raise ValueError(f"the value is {value.dtype} {value.shape}; expected one {x.dtype}")
-    if value.data is not None:
-        return builder.pad(x, pads, value=value.data.item())
-    shape = [before + size + after for size, (before, after) in zip(x.shape, pads, strict=True)]
-    return builder.numpy(partial(pad_with, pads=tuple(pads)), [x, value], shape, x.dtype)
+    return builder.pad(x, pads, value=value if value.data is None else value.data.item())
 
 
 @lowers("MIRROR_PAD")
