@@ -9,20 +9,16 @@ from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.limits import Limits
 from armcore.graph.onnx import arithmetic, movement, resize  # noqa: F401 (they register lowerings)
-from armcore.graph.onnx.file import parse
+from armcore.graph.onnx.file import File, parse
 from armcore.graph.onnx.operands import FileNode, Operands, lower_node
 from armcore.graph.onnx.qdq import IntegerPaths
-from armcore.graph.onnx.tensors import TensorReader
-
-_LENGTH_BYTES = 8
 
 
-def read(data: bytes, path: Path | None, limits: Limits) -> OnnxSource:
-    """Without a path, `data` is what `serialize` gave."""
-    stored = io.BytesIO(data)
-    if path is None:
-        data = stored.read(int.from_bytes(stored.read(_LENGTH_BYTES), "little"))
-    return OnnxSource(data, TensorReader(path, stored, limits), limits)
+def read(data: bytes | io.BytesIO, path: Path | None, limits: Limits) -> OnnxSource:
+    """Without a path, `data` is what `serialize` gave. A stream is closed, to free its bytes."""
+    return OnnxSource(
+        parse(data if isinstance(data, io.BytesIO) else io.BytesIO(data), path, limits)
+    )
 
 
 def _computed(node: FileNode) -> tuple[str, ...]:
@@ -30,36 +26,47 @@ def _computed(node: FileNode) -> tuple[str, ...]:
     return node.outputs[:1] if node.schema.kind == "MaxPool" else node.outputs
 
 
+def _lower(
+    builder: Builder, node: FileNode, values: dict[str, Tensor], integer_paths: IntegerPaths
+) -> None:
+    """Adds the node's outputs to `values`."""
+    with builder.layer(node.name):
+        if missing := [name for name in node.inputs if name and name not in values]:
+            raise ValueError(f"tensor {missing[0]!r} cannot be computed")
+        op = Operands(node, tuple(values[name] if name else None for name in node.inputs))
+        node.schema.check_types([x.dtype if x else None for x in op.tensors])
+        results = lower_node(builder, op)
+    if builder.optimize:
+        results = integer_paths.follow(op, results)
+    for name, x in zip(node.outputs, results, strict=False):
+        if name:  # To the operators that read it, an integer tensor is plain integers.
+            values[name] = builder.with_quant(x, None) if x.quant else x
+
+
 class OnnxSource:
     format = "onnx"
     rounding = "float"
 
-    def __init__(self, data: bytes, tensors: TensorReader, limits: Limits) -> None:
-        self._file = parse(data, tensors, limits)
-        self._chunks = [len(data).to_bytes(_LENGTH_BYTES, "little"), data, *tensors.external]
+    def __init__(self, file: File) -> None:
+        self._file = file
         self.inputs = self._file.inputs
         self.outputs = self._file.outputs
         written = (name for node in self._file.nodes for name in _computed(node) if name)
         self.tensor_names = (*(spec.name for spec in self.inputs), *self._file.constants, *written)
 
     def serialize(self) -> bytes:
-        """External weights follow the file, since protobuf holds no more than 2 GiB."""
-        return b"".join(self._chunks)
+        return b"".join(self._file.chunks)
 
     def lower(self, builder: Builder, inputs: list[Tensor]) -> dict[str, Tensor]:
         values = {spec.name: x for spec, x in zip(self.inputs, inputs, strict=True)}
         values.update((name, builder.constant(x)) for name, x in self._file.constants.items())
         integer_paths = IntegerPaths(builder)
         for node in self._file.nodes:
-            op = Operands(node, tuple(values[name] if name else None for name in node.inputs))
-            with builder.layer(node.name):
-                node.schema.check_types([x.dtype if x else None for x in op.tensors])
-                results = lower_node(builder, op)
-            if builder.optimize:
-                results = integer_paths.follow(op, results)
-            for name, x in zip(node.outputs, results, strict=False):
-                if name:  # To the operators that read it, an integer tensor is plain integers.
-                    values[name] = builder.with_quant(x, None) if x.quant else x
+            try:
+                _lower(builder, node, values, integer_paths)
+            except ValueError:
+                if not self._file.needed.isdisjoint(node.outputs):
+                    raise
         for spec in self.outputs:
             if values[spec.name].dtype != spec.dtype:
                 raise ValueError(
