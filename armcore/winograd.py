@@ -134,9 +134,9 @@ class Winograd:
 
         def compute(products: Array) -> None:
             products[:, self._tiles :] = 0
-            used = (TensorInfo.of(matrices[:, : self._tiles]) for matrices in (products, inputs))
+            output, a = (TensorInfo.of(stack[:, : self._tiles]) for stack in (products, inputs))
             name = f"{ISA}_f32_{tile.name}"
-            kernel = tile.product_kernel(name, operands, *used, shares_weights=False)
+            kernel = tile.product_kernel(name, operands, output, a, shares_weights=False)
             launch("winograd multiply", kernel, (products, inputs))
 
         out = _laid_out(storage, self._products)

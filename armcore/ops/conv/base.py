@@ -30,10 +30,6 @@ class KernelInfo(NamedTuple):
     is_default: bool
 
 
-def _constant_fact(array: Array, quant: Any = None) -> Fact:
-    return Fact(array.shape, array.dtype, quant, Constant.of(array))
-
-
 class Convolution(Operator):
     _op: Weighted
 
@@ -72,10 +68,14 @@ class Convolution(Operator):
         rule = self._op.requantizing(*quants)
         self._weights = Weights(values, bias, *rule)
         self._input_quant, self._default_dtype = quants[0], values.dtype
-        self._constants = _constant_fact(values, quants[1]), _constant_fact(self._weights.bias)
+        weights, biases = Constant.of(values), Constant.of(self._weights.bias)
+        self._constants = (
+            Fact(weights.shape, weights.dtype, quants[1], weights),
+            Fact(biases.shape, biases.dtype, None, biases),
+        )
         self._planners: dict[tuple[Any, int], Planner] = {}
         if self._weights.is_quantized:
-            shared_weights(*(fact.constant for fact in self._constants), rule, self._weights)
+            shared_weights(weights, biases, rule, self._weights)
 
     @classmethod
     def _unpickle(cls, args: Any, keywords: Any) -> Operator:
@@ -96,22 +96,24 @@ class Convolution(Operator):
         return Fact(shape, dtype, self._input_quant), *self._constants
 
     def _infer(self, *inputs: TensorInfo) -> TensorInfo:
-        facts = self._facts(*inputs)
-        x = facts[0]
+        (x,), facts = inputs, self._facts(*inputs)
         self._weights.output_dtype(x.dtype)  # Its errors say more than the Op's.
         (output,) = self._op.infer(*facts)
         self._check_channels(x.shape[3])
-        # Even for an empty output, which needs no kernel: a wrong filter is still wrong.
-        if (key := (x.dtype, x.shape[3])) not in self._planners:
-            self._planners[key] = self._op.prepare(output, facts, Openness.NONE)
+        self._planner(x)  # An empty output needs no kernel, but a wrong filter is still wrong.
         return TensorInfo.dense(output.shape, output.dtype)
 
     def _check_channels(self, channels: int) -> None:
         """For what a subclass demands beyond its Op."""
 
+    def _planner(self, x: TensorInfo) -> Planner:
+        if (key := (x.dtype, x.shape[3])) not in self._planners:
+            facts = self._facts(x)
+            self._planners[key] = self._op.prepare(self._op.infer(*facts)[0], facts, Openness.NONE)
+        return self._planners[key]
+
     def _configure(self, output: TensorInfo, *inputs: TensorInfo) -> Kernel:
-        (x,) = inputs
-        return self._planners[x.dtype, x.shape[3]](output, x)
+        return self._planner(*inputs)(output, *inputs)
 
     def kernels(self, shape: Shape, dtype: Any = None) -> list[KernelInfo]:
         """Every kernel that can run this input. The filters only decide which one is marked as
@@ -120,7 +122,7 @@ class Convolution(Operator):
         output = self._infer(x)
         layer = self._op.layer(Fact(output.shape, output.dtype), self._facts(x))
         rows, size = compatible(layer, self._op.table()), output.shape[:3]
-        chosen = self._planners[x.dtype, x.shape[3]].best(size)[0]
+        chosen = self._planner(x).best(size)[0]
         return [
             KernelInfo(name, rows[name].method, round(cycles), name == chosen)
             for name, cycles in Planner(layer, rows).estimates(size).items()

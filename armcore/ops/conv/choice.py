@@ -16,8 +16,10 @@ from armcore.runtime.tensor import Shape
 
 # Networks halve the image as they double its channels, as from 56 pixels a side at 64.
 _USUAL_SIDE_TIMES_CHANNELS = 3584
-_LARGER_SIDE, _SMALLER_SIDE = 8, 4
-_LARGE_BATCH = 64
+_LARGER_SIDE, _LARGE_BATCH = 8, 64
+# A smaller image has a quarter of the side, within these bounds. Tinier ones lose a greater share
+# of their time to a wrong packing, but have little to lose.
+_SMALL_SIDES = 4, 7
 
 
 def compatible(layer: Layer, table: Iterable[TableRow]) -> dict[str, TableRow]:
@@ -54,7 +56,8 @@ def _telling_sizes(layer: Layer, output: Shape, openness: Openness) -> list[Shap
     if layer.is_matrix:
         return [(1, 1, 1), (_LARGE_BATCH, 1, _LARGE_BATCH)]
     side = max(1, _USUAL_SIDE_TIMES_CHANNELS // max(layer.channels, layer.out_channels))
-    return [(1, n, n) for n in (side, side * _LARGER_SIDE, max(1, side // _SMALLER_SIDE))]
+    small = min(max(side // 4, _SMALL_SIDES[0]), _SMALL_SIDES[1])
+    return [(1, n, n) for n in (side, side * _LARGER_SIDE, small)]
 
 
 def _with_two_packings(planner: Planner, usual: Shape, far: Sequence[Shape]) -> Planner:

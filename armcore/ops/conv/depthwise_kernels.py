@@ -63,4 +63,5 @@ class DepthwiseTile(DepthwiseRow):
 
 @cache
 def depthwise_table() -> list[DepthwiseTile]:
-    return [DepthwiseTile(*tile, filter) for tile, filter in kernels("depthwise").tiles.items()]
+    tiles: dict[tuple[int, int, int, int, int], int] = kernels("depthwise").tiles
+    return [DepthwiseTile(*tile, function) for tile, function in tiles.items()]

@@ -104,7 +104,9 @@ class Layer(NamedTuple):
         return dict(stage=self.weights.packed(key, stage), flip=form.flip, zero_point=zero_point)
 
     def operands(self, run: int, packed: Array, **arguments: Any) -> Operands:
-        slopes = self.slopes and np.broadcast_to(self.slopes.value.ravel(), self.out_channels)
+        slopes = None
+        if self.slopes is not None:
+            slopes = np.broadcast_to(self.slopes.value.ravel(), self.out_channels)
         return Operands(run, packed, self.epilogue.struct(slopes), **arguments)
 
 
