@@ -9,13 +9,10 @@ from typing import Any
 import numpy as np
 
 from armcore._fixed_point import Multiplier
-from armcore.ops.codes import flip_of
+from armcore.ops.codes import check_choice, flip_of
 from armcore.quantization import Quantization
 from armcore.runtime.cpu import kernels
 from armcore.runtime.tensor import Array, address_of, aligned_copy
-
-# Slopes start over for this many more, so that a vector of them can be read from any channel.
-_WRAPPED_SLOPES = 64
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,9 @@ class Epilogue:
         if self.function is not None or self.table is not None:
             fields["finish"] = kernels("elementwise").finish_address
         if self.function is not None:
-            fields["function"] = kernels("elementwise").functions[self.function]
+            functions = kernels("elementwise").functions
+            check_choice("function", self.function, functions)
+            fields["function"] = functions[self.function]
         if self.table is not None:
             arrays["table"] = aligned_copy(np.frombuffer(self.table, np.uint8))
         if slopes is not None:
@@ -71,20 +70,22 @@ class Epilogue:
         return fields | {name: address_of(array) for name, array in arrays.items()}, arrays
 
     def _prelu_arrays(self, slopes: Array) -> dict[str, Array]:
-        wrapped = np.resize(slopes, slopes.size + _WRAPPED_SLOPES)
+        wrapped = np.resize(slopes, slopes.size + kernels("elementwise").wrapped_slopes)
         if slopes.dtype.kind == "f":
             return {"slopes": aligned_copy(wrapped, np.float32)}
         if self.quants is None:
             raise ValueError(f"slopes have dtype {slopes.dtype}, so the epilogue needs quants")
         (x, slope, output), flip = self.quants, flip_of(slopes.dtype)
         reals = x.scale * slope.scale / output.scale, x.scale / output.scale, 0
-        rule = {
-            "flip": flip,
-            "zero_points": [quant.zero_point + flip for quant in (output, x, slope)],
-            "multipliers": [Multiplier.of(real)._asdict() for real in reals],
+        rule = kernels("elementwise").prelu_rule(
+            flip,
+            [quant.zero_point + flip for quant in (output, x, slope)],
+            [Multiplier.of(real)._asdict() for real in reals],
+        )
+        return {
+            "slopes": aligned_copy(wrapped),
+            "rule": aligned_copy(np.frombuffer(rule, np.uint8)),
         }
-        packed = np.frombuffer(kernels("elementwise").packed_rule(rule), np.int32)
-        return {"slopes": aligned_copy(wrapped), "rule": packed}
 
 
 NO_EPILOGUE = Epilogue()

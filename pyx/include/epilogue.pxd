@@ -6,6 +6,7 @@ armcore.ops.epilogue fills the struct. The first two steps are each kernel's own
 
 cdef enum:
     FINISH_BYTES = 16 << 10  # How much a kernel should store before it calls `finish`.
+    WRAPPED_SLOPES = 64  # Slopes start over for this many more, so a vector may begin at any.
 
 ctypedef struct Epilogue:
     float low, high  # For floats. An 8-bit kernel clamps in its Stage.
@@ -14,7 +15,7 @@ ctypedef struct Epilogue:
     int function
     float alpha, beta
     size_t table  # 256 bytes, or 0.
-    size_t slopes  # PReLU's, one a channel, and then from the first again for 64 more.
+    size_t slopes  # PReLU's, one a channel.
     Py_ssize_t channels  # How many slopes there are.
     size_t rule  # The zero points and multipliers of an 8-bit PReLU.
 

@@ -2,7 +2,7 @@
 
 from routine cimport ThreadInfo, Window, routine
 from simd cimport (HAS_QUAD_DOT, LANES, PAIRS_ARE_INTERLEAVED, QUAD_INPUT_IS_SIGNED, REGISTERS,
-                   TARGET_NAME, vf, vf_add, vf_broadcast, vf_fma, vf_store)
+                   TARGET_NAME, vf, vf_broadcast, vf_fma, vf_store)
 
 cdef enum:
     CHAINS = REGISTERS * 3 // 4
@@ -27,7 +27,7 @@ cdef void multiply_add(const void* args, const Window* window, char** tensors,
         for chain in range(CHAINS):
             sums[chain] = vf_fma(sums[chain], sums[chain], factor)
     for chain in range(1, CHAINS):
-        sums[0] = vf_add(sums[0], sums[chain])
+        sums[0] = sums[0] + sums[chain]
     vf_store(tensors[0] + thread.thread_id * sizeof(vf), sums[0])
 
 

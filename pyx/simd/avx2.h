@@ -90,4 +90,16 @@ OP vi vi_widen(vb v, int half) {
 OP vb vb_lookup(const void *table, vb indices) {
     return (vb)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), I(indices));
 }
+OP void look_up(void *to, const void *from, const uint8_t *table) {
+    vb x = vb_load(from), low = {0}, high = {0};
+    /* Indices outside each sixteen bytes of a half saturate into the top bit, which selects zero. */
+    vb within_half = x & 127;
+    for (int i = 0; i < 8; i++, within_half -= 16) {
+        vb indices = (vb)_mm256_adds_epu8(I(within_half), _mm256_set1_epi8(0x70));
+        low |= vb_lookup(table + 16 * i, indices), high |= vb_lookup(table + 128 + 16 * i, indices);
+    }
+    vb_store(to, (vb)_mm256_blendv_epi8(I(low), I(high), I(x)));
+}
+OP int vi_lane_bits(vi mask) { return _mm256_movemask_ps((__m256)mask); }
+OP vf vf_maximum(vf a, vf b) { return (vf)((vi)vf_max(b, a) | vf_is_nan(b)); }
 #undef I

@@ -120,4 +120,29 @@ OP vi vi_widen(vb v, int half) {
 OP vb vb_lookup(const void *table, vb indices) {
     return (vb)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), I(indices));
 }
+/* For the byte at the bottom of each word, the pair of entries that its own is one of. */
+OP __m512i look_up_pairs(__m512i words, const uint8_t *table) {
+    __m512i pair = _mm512_srli_epi16(words, 1);
+    return _mm512_mask_blend_epi16(
+        _mm512_test_epi16_mask(words, _mm512_set1_epi16(128)),
+        _mm512_permutex2var_epi16(I(vb_load(table)), pair, I(vb_load(table + 64))),
+        _mm512_permutex2var_epi16(I(vb_load(table + 128)), pair, I(vb_load(table + 192))));
+}
+OP void look_up(void *to, const void *from, const uint8_t *table) {
+    const __mmask64 odd_bytes = 0xAAAAAAAAAAAAAAAA;
+    __m512i x = I(vb_load(from));
+    __m512i even = look_up_pairs(x, table), odd = look_up_pairs(_mm512_srli_epi16(x, 8), table);
+    vb_store(to, (vb)_mm512_mask_blend_epi8(
+        _mm512_test_epi8_mask(x, _mm512_set1_epi8(1)),
+        _mm512_mask_blend_epi8(odd_bytes, even, _mm512_slli_epi16(odd, 8)),
+        _mm512_mask_blend_epi8(odd_bytes, _mm512_srli_epi16(even, 8), odd)));
+}
+OP vi vi_load_u8_n(const void *p, ptrdiff_t n) {
+    return (vi)_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(lanes_mask(n), p));
+}
+OP vb vb_from_u8_lanes(vi v) { return (vb)_mm512_castsi128_si512(_mm512_cvtepi32_epi8(I(v))); }
+OP int vi_lane_bits(vi mask) { return _mm512_movepi32_mask(I(mask)); }
+OP vf vf_maximum(vf a, vf b) {
+    return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+}
 #undef I

@@ -100,6 +100,13 @@ OP vi4 vi_interleave_pairs(vb a, vb b) {
     return (vi4){{vi_widen(low, 0), vi_widen(low, 1), vi_widen(high, 0), vi_widen(high, 1)}};
 }
 OP vb vb_lookup(const void *table, vb indices) { return (vb)vqtbl1q_u8(vld1q_u8(table), U(indices)); }
+OP void look_up(void *to, const void *from, const uint8_t *table) {
+    uint8x16_t x = vld1q_u8(from), result = x;
+    for (int i = 0; i < 4; i++, x -= 64) result = vqtbx4q_u8(result, vld1q_u8_x4(table + 64 * i), x);
+    vst1q_u8(to, result);
+}
+OP int vi_lane_bits(vi mask) { return vi_sum(mask & (vi){1, 2, 4, 8}); }
+OP vf vf_maximum(vf a, vf b) { return vf_max(a, b); }
 #undef F
 #undef I
 #undef H

@@ -103,6 +103,11 @@ OUT_OF_LINE vb vb_lookup(const void *table, vb indices) {
     for (int i = 0; i < 16; i++) indices[i] = ((const uint8_t *)table)[indices[i]];
     return indices;
 }
+OP void look_up(void *to, const void *from, const uint8_t *table) {
+    for (int i = 0; i < 16; i++) ((uint8_t *)to)[i] = table[((const uint8_t *)from)[i]];
+}
+OP int vi_lane_bits(vi mask) { return vi_sum(mask & (vi){1, 2, 4, 8}); }
+OP vf vf_maximum(vf a, vf b) { return (vf)((vi)vf_max(b, a) | vf_is_nan(b)); }
 #undef EACH_LANE
 #undef ROOT
 #undef UNSIGNED

@@ -38,17 +38,25 @@ OP vi vi_from_bits(vf v) { return (vi)v; }
 OP vb vb_from_lanes(vi v) { return (vb)v; }
 OP vi vi_from_bytes(vb v) { return (vi)v; }
 OP vf vf_add(vf a, vf b) { return a + b; }
-OP vf vf_sub(vf a, vf b) { return a - b; }
-OP vf vf_mul(vf a, vf b) { return a * b; }
-OP vf vf_div(vf a, vf b) { return a / b; }
 OP vf vf_from_int(vi v) { return __builtin_convertvector(v, vf); }
+OP vi vi_truncate(vf v) { return __builtin_convertvector(v, vi); }
 OP vi vi_add(vi a, vi b) { return (vi)((vu)a + (vu)b); }
 OP vi vi_sub(vi a, vi b) { return (vi)((vu)a - (vu)b); }
 OP vi vi_mul(vi a, vi b) { return (vi)((vu)a * (vu)b); }
 OP vi vi_and(vi a, vi b) { return a & b; }
 OP vi vi_shift_left(vi v, vi counts) { return (vi)((vu)v << (vu)counts); }
-OP vi vi_shift_right(vi v, vi counts) { return v >> counts; }
+OP vi vi_shift_all_left(vi v, int count) { return (vi)((vu)v << count); }
 OP vi vi_select(vi mask, vi yes, vi no) { return (mask & yes) | (~mask & no); }
+OP vf vf_select(vi mask, vf yes, vf no) { return (vf)vi_select(mask, (vi)yes, (vi)no); }
+OP vi vf_less(vf a, vf b) { return a < b; }
+OP vi vf_equal(vf a, vf b) { return a == b; }
+OP vi vf_is_nan(vf v) { return v != v; }
+OP vi vi_less(vi a, vi b) { return a < b; }
+OP int32_t vi_sum(vi v) {
+    uint32_t sum = 0;
+    for (int lane = 0; lane < LANES; lane++) sum += (uint32_t)v[lane];
+    return (int32_t)sum;
+}
 OP vb vb_xor(vb a, vb b) { return a ^ b; }
 OP vi vi_broadcast(const void *p) { int32_t x; memcpy(&x, p, 4); return vi_set(x); }
 OP vf vf_broadcast(const void *p) { float x; memcpy(&x, p, 4); return vf_set(x); }
@@ -115,6 +123,11 @@ OP void vf_store_half_n(void *p, vf v, ptrdiff_t n) {
     vf_store_half(bits, v);
     copy_short(p, bits, 2 * n);
 }
+OP vi vi_load_u8_n(const void *p, ptrdiff_t n) {
+    uint64_t word = load_word_part(p, n);
+    return vi_load_u8(&word);
+}
+OP vb vb_from_u8_lanes(vi v) { return vb_narrow(v - 128, v - 128, v - 128, v - 128) ^ 128; }
 #endif
 
 #ifndef ARMCORE_AVX2
@@ -162,8 +175,41 @@ OP int32_t vi_first(vi v) { return v[0]; }
 OP vi vi_load_n(const void *p, ptrdiff_t n) { return (vi)vf_load_n(p, n); }
 OP void vi_store_n(void *p, vi v, ptrdiff_t n) { vf_store_n(p, (vf)v, n); }
 OP vf vf_clamp(vf v, vf low, vf high) { return vf_min(high, vf_max(low, v)); }
-OP int32_t vi_sum(vi v) {
-    uint32_t sum = 0;
-    for (int lane = 0; lane < LANES; lane++) sum += (uint32_t)v[lane];
-    return (int32_t)sum;
+OP vf vf_minimum(vf a, vf b) { return -vf_maximum(-a, -b); }
+
+OP vf vf_load_upto(const void *p, uint64_t n) { return n >= LANES ? vf_load(p) : vf_load_n(p, n); }
+OP vi vi_load_upto(const void *p, uint64_t n) { return (vi)vf_load_upto(p, n); }
+OP vi vi_load_u8_upto(const void *p, uint64_t n) {
+    return n >= LANES ? vi_load_u8(p) : vi_load_u8_n(p, n);
 }
+OP void vf_store_upto(void *p, vf v, uint64_t n) {
+    if (n >= LANES) vf_store(p, v);
+    else if (n) vf_store_n(p, v, n);
+}
+OP void vi_store_u8_upto(void *p, vi v, uint64_t n) {
+    vb bytes = vb_from_u8_lanes(v);
+    if (n >= LANES) vb_store_quarter(p, bytes, 0);
+    else vb_store_quarter_n(p, bytes, 0, n);
+}
+OP vi vi_lanes_before(int64_t n) {
+    vi numbers;
+    for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
+    return numbers < vi_set(n < LANES ? n : LANES);
+}
+
+#define FOUR_LANES(first, n) (first) ^ n, (first + 1) ^ n, (first + 2) ^ n, (first + 3) ^ n
+#if LANES == 16
+#define ALL_LANES(n) FOUR_LANES(0, n), FOUR_LANES(4, n), FOUR_LANES(8, n), FOUR_LANES(12, n)
+#elif LANES == 8
+#define ALL_LANES(n) FOUR_LANES(0, n), FOUR_LANES(4, n)
+#else
+#define ALL_LANES(n) FOUR_LANES(0, n)
+#endif
+#define FOLD_STEP(v, combine, n) \
+    if (n < LANES) v = combine(v, __builtin_shufflevector(v, v, ALL_LANES(n % LANES)));
+#define FOLD(v, combine) \
+    FOLD_STEP(v, combine, 8) FOLD_STEP(v, combine, 4) \
+    FOLD_STEP(v, combine, 2) FOLD_STEP(v, combine, 1)
+
+OP vf vf_total(vf v) { FOLD(v, vf_add) return v; }
+OP vf vf_peak(vf v) { FOLD(v, vf_maximum) return v; }

@@ -18,6 +18,7 @@ from armcore.ops.codes import (
     flip_of,
 )
 from armcore.ops.conv.geometry import activation_bounds
+from armcore.ops.epilogue import Epilogue
 from armcore.ops.operator import Operator
 from armcore.ops.walk import (
     axes_of,
@@ -33,7 +34,7 @@ from armcore.runtime.kernel import Hints, Kernel, Mws
 from armcore.runtime.tensor import Array, Shape, TensorInfo
 
 _QUANTIZED_OPERATIONS = ("add", "sub", "mul", "prelu")
-_OPERATIONS = (*_QUANTIZED_OPERATIONS, "div", "max", "min")  # In the kernel's order.
+_OPERATIONS = (*_QUANTIZED_OPERATIONS, "div", "max", "min")
 _HEADROOM = 2**20  # LiteRT raises both terms of a sum by this much before it rescales them.
 _MOST_FOR_A_SUM = 7.5  # That leaves it three bits to shift into. LiteRT stops at 1.
 _NO_ESTIMATE = {"a_factor": 0, "b_factor": 0, "bias": 0, "shift": 0, "doubt": 1}
@@ -127,14 +128,14 @@ class Binary(Operator):
         axes = merged(axes_of(output.shape, output.strides, *strides))
         module = kernels("elementwise")
         if a.dtype == FLOAT32:
-            routine, arguments = module.binary, {"low": self._limits[0], "high": self._limits[1]}
+            routine, arguments = module.binary, {"epilogue": Epilogue(*self._limits).struct()[0]}
         else:
             routine, arguments = module.quantized_binary, self._quantized_arguments(a.dtype)
         return walking_kernel(
             kernel_name(a.dtype, self._operation),
             routine,
             with_dense_columns(axes, (a.dtype.itemsize,) * 3, broadcast=True),
-            {"operation": _OPERATIONS.index(self._operation), **arguments},
+            {"operation": module.operations[self._operation], **arguments},
             cycles=vector_cycles(5),
             flops=1,
         )

@@ -5,21 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 from armcore.ops.codes import BYTE_TYPES, check_dtype
+from armcore.ops.epilogue import Epilogue
 from armcore.ops.operator import Operator
 from armcore.ops.walk import elementwise_axes, kernel_name, walking_kernel
 from armcore.runtime.cpu import kernels
 from armcore.runtime.kernel import Kernel
-from armcore.runtime.tensor import Array, TensorInfo, address_of, aligned_copy, as_array
+from armcore.runtime.tensor import Array, TensorInfo, aligned_copy, as_array
 
 
 def lookup_kernel(table: Array, output: TensorInfo, x: TensorInfo) -> Kernel:
+    epilogue, keep = Epilogue(table=table.tobytes()).struct()
     return walking_kernel(
         kernel_name(x.dtype, "lookup"),
-        kernels("elementwise").lookup,
+        kernels("elementwise").unary,
         elementwise_axes(output, x),
-        {"table": address_of(table)},
+        {"epilogue": epilogue},
         cycles=0.5,
-        keep=table,
+        keep=keep,
     )
 
 

@@ -15,6 +15,7 @@ from armcore.ops.codes import (
     check_dtype,
     checked_quant,
 )
+from armcore.ops.epilogue import Epilogue
 from armcore.ops.operator import Operator
 from armcore.ops.pointwise.byte_tables import byte_table
 from armcore.ops.pointwise.lookup import lookup_kernel
@@ -24,7 +25,7 @@ from armcore.runtime.cpu import kernels
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import TensorInfo
 
-# Cycles a vector, in the kernel's order.
+# Cycles a vector.
 _FLOAT_FUNCTIONS = {
     "clamp": 3,
     "leaky_relu": 3,
@@ -91,7 +92,7 @@ class Unary(Operator):
             kernel_name(x.dtype, function),
             kernels("elementwise").unary,
             elementwise_axes(output, x),
-            {"function": list(_FLOAT_FUNCTIONS).index(function), "alpha": alpha, "beta": beta},
+            {"epilogue": Epilogue(function=function, alpha=alpha, beta=beta).struct()[0]},
             cycles=vector_cycles(_FLOAT_FUNCTIONS[function]),
             flops=1,
         )

@@ -10,6 +10,7 @@ from libc.string cimport memset
 from routine cimport CACHE_LINE, ThreadInfo, Window, ceil_div, round_up, routine
 from simd cimport *
 
+include "float_elements.pxi"
 include "geometry.pxi"
 include "matmul/requantize.pxi"
 
@@ -55,11 +56,11 @@ cdef inline void add_residual(const Results* results, Py_ssize_t offset, vf low,
     for row in range(results.rows):
         y = results.data + row * results.row_stride
         for _ in range(whole):
-            both = vf_add(load_floats(y, itemsize, LANES), load_floats(y + offset, itemsize, LANES))
+            both = load_floats(y, itemsize, LANES) + load_floats(y + offset, itemsize, LANES)
             store_floats(y, vf_clamp(both, low, high), itemsize, LANES)
             y += LANES * itemsize
         if rest:
-            both = vf_add(load_floats(y, itemsize, rest), load_floats(y + offset, itemsize, rest))
+            both = load_floats(y, itemsize, rest) + load_floats(y + offset, itemsize, rest)
             store_floats(y, vf_clamp(both, low, high), itemsize, rest)
 
 

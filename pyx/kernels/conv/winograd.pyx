@@ -9,6 +9,7 @@ from routine cimport ThreadInfo, Window, ceil_div, routine
 from simd cimport *
 from winograd_args cimport WinogradArgs as Args
 
+include "float_elements.pxi"
 include "geometry.pxi"
 include "matmul/gemm_block.pxi"
 include "winograd_transforms.pxi"

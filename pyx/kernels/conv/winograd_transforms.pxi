@@ -50,12 +50,12 @@ cdef inline void from_points(vf* y, const vf* points, const float* at, int size,
     cdef int pair, j
     y[0] = points[0]
     for pair in range(size // 2 - 1):
-        both = vf_add(points[2 * pair + 1], points[2 * pair + 2])
-        apart = vf_sub(points[2 * pair + 1], points[2 * pair + 2])
-        y[0] = vf_add(y[0], both)
+        both = points[2 * pair + 1] + points[2 * pair + 2]
+        apart = points[2 * pair + 1] - points[2 * pair + 2]
+        y[0] = y[0] + both
         for j in range(1, outputs):
             if pair == 0 and j < outputs - 1:
-                y[j] = vf_mul(apart if j % 2 else both, vf_set(at[8 * j + 1]))
+                y[j] = (apart if j % 2 else both) * vf_set(at[8 * j + 1])
             else:
                 y[j] = vf_fma(y[j] if pair else points[size - 1], apart if j % 2 else both,
                               vf_set(at[8 * j + 2 * pair + 1]))
@@ -115,9 +115,9 @@ cdef inline void output_vector(const Tile* t, Py_ssize_t channel, int itemsize, 
             target = pixels[row * outputs + column]
             if target != NULL:
                 target += channel * itemsize
-                value = vf_add(line[row], bias)
+                value = line[row] + bias
                 if has_residual:
-                    value = vf_add(value, load_floats(target + residual_offset, itemsize, lanes))
+                    value = value + load_floats(target + residual_offset, itemsize, lanes)
                 store_floats(target, vf_clamp(value, low, high), itemsize, lanes)
 
 

@@ -10,12 +10,14 @@ cdef enum Operation:
     MAX
     MIN
 
+operations = {"add": ADD, "sub": SUB, "mul": MUL, "prelu": PRELU, "div": DIV, "max": MAX,
+              "min": MIN}
+
 
 cdef struct BinaryArgs:
     Walk walk
     int operation
-    float low
-    float high
+    Epilogue epilogue
 
 
 cdef struct Estimate:
@@ -44,20 +46,20 @@ cdef struct Stream:
     int64_t step
 
 
-cdef inline Stream open_row(Operand x, int64_t row, int size, floats* spare) noexcept nogil:
+cdef inline Stream open_row(Operand x, int64_t row, int size, vf* spare) noexcept nogil:
     """A broadcast element is repeated into `spare` and read from there, so loops need no cases."""
     cdef Stream stream
     stream.data, stream.step = element(x, row, 0), x.column * LANES
     if x.column == 0:
         if size == 4:
-            spare[0] = floats_of((<const float*>stream.data)[0])
+            spare[0] = vf_set((<const float*>stream.data)[0])
         else:
-            spare[0] = from_bits(ints_of(<int32_t>(<uint8_t>stream.data[0] * 0x01010101U)))
+            spare[0] = vf_from_bits(vi_set(<int32_t>(<uint8_t>stream.data[0] * 0x01010101U)))
         stream.data = <const char*>spare
     return stream
 
 
-cdef inline floats combine(floats a, floats b, int operation) noexcept nogil:
+cdef inline vf combine(vf a, vf b, int operation) noexcept nogil:
     if operation == ADD:
         return a + b
     if operation == SUB:
@@ -65,16 +67,16 @@ cdef inline floats combine(floats a, floats b, int operation) noexcept nogil:
     if operation == MUL:
         return a * b
     if operation == PRELU:
-        return floats_where(floats_less(a, floats_of(0)), a * b, a)
+        return leaky(a, b)
     if operation == DIV:
         return a / b
     if operation == MAX:
-        return floats_max(a, b)
-    return floats_min(a, b)
+        return vf_maximum(a, b)
+    return vf_minimum(a, b)
 
 
 cdef inline void combine_rows(Plane p, int operation, float low, float high) noexcept nogil:
-    cdef floats spare_a, spare_b, y
+    cdef vf spare_a, spare_b, y
     cdef Stream a, b
     cdef int64_t row, left = p.columns % LANES
     cdef char* out
@@ -82,51 +84,52 @@ cdef inline void combine_rows(Plane p, int operation, float low, float high) noe
         a, b = open_row(p.a, row, 4, &spare_a), open_row(p.b, row, 4, &spare_b)
         out = element(p.out, row, 0)
         for _ in range(p.columns // LANES):
-            y = combine(load_floats(a.data, LANES), load_floats(b.data, LANES), operation)
-            store_floats(out, clamped(y, low, high), LANES)
+            y = combine(vf_load_upto(a.data, LANES), vf_load_upto(b.data, LANES), operation)
+            vf_store_upto(out, clamped(y, low, high), LANES)
             a.data += a.step
             b.data += b.step
             out += 4 * LANES
         if left:
-            y = combine(load_floats(a.data, left), load_floats(b.data, left), operation)
-            store_floats(out, clamped(y, low, high), left)
+            y = combine(vf_load_upto(a.data, left), vf_load_upto(b.data, left), operation)
+            vf_store_upto(out, clamped(y, low, high), left)
 
 
-cdef void binary_plane(const void* arguments, Plane p) noexcept nogil:
+cdef void combine_plane(const void* arguments, Plane p) noexcept nogil:
     cdef const BinaryArgs* args = <const BinaryArgs*>arguments
+    cdef float low = args.epilogue.low, high = args.epilogue.high
     if args.operation == ADD:
-        combine_rows(p, ADD, args.low, args.high)
+        combine_rows(p, ADD, low, high)
     elif args.operation == MUL:
-        combine_rows(p, MUL, args.low, args.high)
+        combine_rows(p, MUL, low, high)
     else:
-        combine_rows(p, args.operation, args.low, args.high)
+        combine_rows(p, args.operation, low, high)
 
 
-cdef inline ints exact_codes(
-    const QuantizedBinaryArgs* args, ints a, ints b, int operation
+cdef inline vi exact_codes(
+    const QuantizedBinaryArgs* args, vi a, vi b, int operation
 ) noexcept nogil:
     """LiteRT's rules, before the output's zero point."""
-    cdef ints product
-    a = a - ints_of(args.zero_points[1])
-    b = b - ints_of(args.zero_points[2])
+    cdef vi product
+    a = a - vi_set(args.zero_points[1])
+    b = b - vi_set(args.zero_points[2])
     if operation == ADD:
-        a = rescaled(shift_left(a, 20), args.multipliers[1])
-        b = rescaled(shift_left(b, 20), args.multipliers[2])
+        a = rescaled(vi_shift_all_left(a, 20), args.multipliers[1])
+        b = rescaled(vi_shift_all_left(b, 20), args.multipliers[2])
         if args.operation == SUB:
             b = -b
         return rescaled(a + b, args.multipliers[0])
     product = rescaled(a * b, args.multipliers[0])
     if args.operation == MUL:
         return product
-    return ints_where(ints_less(a, ints_of(0)), product, rescaled(a, args.multipliers[1]))
+    return vi_select(vi_less(a, vi_set(0)), product, rescaled(a, args.multipliers[1]))
 
 
-cdef inline ints fraction_of(const Estimate* e, ints total) noexcept nogil:
-    return total & ints_of((1 << e.shift) - 1)
+cdef inline vi fraction_of(const Estimate* e, vi total) noexcept nogil:
+    return total & vi_set((1 << e.shift) - 1)
 
 
-cdef inline bint in_doubt(const Estimate* e, ints fraction) noexcept nogil:
-    return lane_bits(ints_less(fraction, ints_of(e.doubt)))
+cdef inline bint in_doubt(const Estimate* e, vi fraction) noexcept nogil:
+    return vi_lane_bits(vi_less(fraction, vi_set(e.doubt)))
 
 
 cdef inline bint add_whole_vector(
@@ -135,22 +138,24 @@ cdef inline bint add_whole_vector(
     """Stores VECTOR_BYTES estimates at once, unless any is in doubt."""
     cdef const Estimate* e = &args.estimate
     cdef int32_t bias = e.bias - (128 << e.shift) + 128 * signed_codes * (e.a_factor + e.b_factor)
-    cdef ints totals[4]
-    cdef ints x, y, least = ints_of(e.doubt)
+    cdef vi totals[4]
+    cdef vi x, y, least = vi_set(e.doubt)
     cdef int i
     for i in range(4):
         if signed_codes:
-            x = load_signed_bytes(a.data + i * a.step)
-            y = load_signed_bytes(b.data + i * b.step)
+            x = vi_load_s8(a.data + i * a.step)
+            y = vi_load_s8(b.data + i * b.step)
         else:
-            x = load_bytes(a.data + i * a.step, LANES)
-            y = load_bytes(b.data + i * b.step, LANES)
-        x = x * ints_of(e.a_factor) + y * ints_of(e.b_factor) + ints_of(bias)
-        least = ints_min(least, fraction_of(e, x))
+            x = vi_load_u8_upto(a.data + i * a.step, LANES)
+            y = vi_load_u8_upto(b.data + i * b.step, LANES)
+        x = x * vi_set(e.a_factor) + y * vi_set(e.b_factor) + vi_set(bias)
+        least = vi_min(least, fraction_of(e, x))
         totals[i] = x >> e.shift
     if in_doubt(e, least):
         return False
-    store_narrowed(out, totals, args.low - 128, args.high - 128, 0 if signed_codes else 128)
+    cdef vb codes = vb_clamp_signed(vb_narrow(totals[0], totals[1], totals[2], totals[3]),
+                                    vb_set(args.low - 128), vb_set(args.high - 128))
+    vb_store(out, vb_xor(codes, vb_set(0 if signed_codes else 128)))
     return True
 
 
@@ -159,23 +164,23 @@ cdef inline void combine_codes(
 ) noexcept nogil:
     cdef const Estimate* e = &args.estimate
     cdef int32_t zero_point = args.zero_points[0]
-    cdef ints x = load_codes(a.data, args.flip, count)
-    cdef ints y = load_codes(b.data, args.flip, count)
-    cdef ints total
+    cdef vi x = load_codes(a.data, args.flip, count)
+    cdef vi y = load_codes(b.data, args.flip, count)
+    cdef vi total
     if operation == ADD:
-        total = x * ints_of(e.a_factor) + y * ints_of(e.b_factor) + ints_of(e.bias)
+        total = x * vi_set(e.a_factor) + y * vi_set(e.b_factor) + vi_set(e.bias)
         if not in_doubt(e, fraction_of(e, total)):
             store_codes(out, bounded(total >> e.shift, args.low, args.high), args.flip, count)
             return
     total = exact_codes(args, x, y, operation)
-    total = bounded(total, args.low - zero_point, args.high - zero_point) + ints_of(zero_point)
+    total = bounded(total, args.low - zero_point, args.high - zero_point) + vi_set(zero_point)
     store_codes(out, total, args.flip, count)
 
 
 cdef inline void combine_code_rows(
     QuantizedBinaryArgs args, Plane p, int operation, bint signed_codes
 ) noexcept nogil:
-    cdef floats spare_a, spare_b
+    cdef vf spare_a, spare_b
     cdef Stream a, b
     cdef int64_t row, left
     cdef char* out

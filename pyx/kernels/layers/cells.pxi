@@ -24,7 +24,7 @@ cdef void copy_long(char* out, const char* x, int64_t size) noexcept nogil:
     memcpy(out, x, 64)
     while i < size - 64:
         for v in range(64 // VECTOR_BYTES):
-            store_ints(out + i + v * VECTOR_BYTES, load_ints(x + i + v * VECTOR_BYTES, LANES))
+            vi_store(out + i + v * VECTOR_BYTES, vi_load_upto(x + i + v * VECTOR_BYTES, LANES))
         i += 64
     memcpy(out + size - 64, x + size - 64, 64)
 

@@ -1,19 +1,26 @@
-"""Kernels whose every output depends on one element of each input."""
+"""Kernels whose every output depends on one element of each input, and every kernel's `finish`.
 
-from lanes cimport *
+`unary` is an epilogue alone, on floats or bytes. In it and `binary`, an epilogue has no residual,
+and a column's slope is that of its number modulo the channels.
+"""
 
+from epilogue cimport Epilogue
+from simd cimport *
+
+include "float_elements.pxi"
 include "planes.pxi"
 include "lane_math.pxi"
-include "unary.pxi"
+include "pointwise.pxi"
+include "conversions.pxi"
 include "binary.pxi"
+include "finish.pxi"
+
+finish_address = <size_t>finish
+wrapped_slopes = WRAPPED_SLOPES
 
 
 def unary(UnaryArgs args):
     return walking(unary_plane, &args, sizeof(args))
-
-
-def lookup(LookupArgs args):
-    return walking(lookup_plane, &args, sizeof(args))
 
 
 def quantize(ConversionArgs args):

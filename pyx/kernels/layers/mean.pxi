@@ -32,19 +32,19 @@ cdef inline int64_t line_offset(const MeanArgs* args, int64_t line) noexcept nog
 cdef inline void mean_floats(
     const MeanArgs* args, char* out, const char* x, int vectors, int64_t count, bint along
 ) noexcept nogil:
-    cdef floats total[4]
-    cdef floats part[4]
+    cdef vf total[4]
+    cdef vf part[4]
     cdef int64_t line, i, length = args.extents[0], step = LANES if along else 1
     cdef int v, terms = 0
     cdef const char* start
     for v in range(vectors):
-        total[v] = floats_of(0)
-        part[v] = floats_of(0)
+        total[v] = vf_set(0)
+        part[v] = vf_set(0)
     for line in range(args.lines):
         start, i = x + line_offset(args, line), 0
         while i < length:
             for v in range(vectors):
-                part[v] = part[v] + load_floats(
+                part[v] = part[v] + vf_load_upto(
                     start + i * args.strides[0] + 4 * LANES * v, length - i if along else count
                 )
             i += step
@@ -53,24 +53,24 @@ cdef inline void mean_floats(
                 terms = 0
                 for v in range(vectors):
                     total[v] = total[v] + part[v]
-                    part[v] = floats_of(0)
+                    part[v] = vf_set(0)
     for v in range(vectors):
         total[v] = total[v] + part[v]
         if along:
-            total[v] = floats_total(total[v])
-        store_floats(out + 4 * LANES * v, total[v] / floats_of(args.lines * length), count)
+            total[v] = vf_total(total[v])
+        vf_store_upto(out + 4 * LANES * v, total[v] / vf_set(args.lines * length), count)
 
 
 cdef inline void mean_codes(
     const MeanArgs* args, char* out, const char* x, int vectors, int64_t count, bint along
 ) noexcept nogil:
-    cdef ints total[4]
-    cdef ints codes
+    cdef vi total[4]
+    cdef vi codes
     cdef int64_t line, i, length = args.extents[0], step = LANES if along else 1
     cdef int v
     cdef const char* start
     for v in range(vectors):
-        total[v] = ints_of(0)
+        total[v] = vi_set(0)
     for line in range(args.lines):
         start, i = x + line_offset(args, line), 0
         while i < length:
@@ -80,14 +80,14 @@ cdef inline void mean_codes(
                     length - i if along else count,
                 )
                 if along:
-                    codes = codes & lanes_before(length - i)
+                    codes = codes & vi_lanes_before(length - i)
                 total[v] = total[v] + codes
             i += step
     for v in range(vectors):
         if along:
-            total[v] = ints_of(ints_total(total[v]))
-        codes = rescaled(total[v] + ints_of(args.bias), args.multiplier)
-        codes = bounded(codes, -args.zero_point, 255 - args.zero_point) + ints_of(args.zero_point)
+            total[v] = vi_set(vi_sum(total[v]))
+        codes = rescaled(total[v] + vi_set(args.bias), args.multiplier)
+        codes = bounded(codes, -args.zero_point, 255 - args.zero_point) + vi_set(args.zero_point)
         store_codes(out + LANES * v, codes, args.flip, count)
 
 

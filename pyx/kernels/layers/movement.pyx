@@ -1,7 +1,7 @@
 """Kernels that mostly move data: strided copies, padding and resizing."""
 
 from blocks cimport *
-from lanes cimport *
+from simd cimport *
 
 include "planes.pxi"
 include "lane_math.pxi"

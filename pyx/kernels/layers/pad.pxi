@@ -9,6 +9,9 @@ cdef enum PadMode:
     SYMMETRIC
     WRAP
 
+pad_modes = {"constant": CONSTANT, "edge": EDGE, "reflect": REFLECT, "symmetric": SYMMETRIC,
+             "wrap": WRAP}
+
 
 cdef enum:
     # A band's borders are written while its middle is still in cache.

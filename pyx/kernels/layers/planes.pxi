@@ -63,6 +63,16 @@ cdef inline char* element(Operand operand, int64_t row, int64_t column) noexcept
     return operand.data + row * operand.row + column * operand.column
 
 
+cdef inline Plane part_of(
+    Plane p, int64_t row, int64_t rows, int64_t column, int64_t columns
+) noexcept nogil:
+    """Up to that many rows and columns. `index` stays the whole plane's."""
+    p.out.data = element(p.out, row, column)
+    p.a.data, p.b.data = element(p.a, row, column), element(p.b, row, column)
+    p.rows, p.columns = min(rows, p.rows - row), min(columns, p.columns - column)
+    return p
+
+
 cdef void walk(
     const void* packed, const Window* window, char** tensors, const ThreadInfo* thread
 ) noexcept nogil:

@@ -48,25 +48,25 @@ cdef inline void pool_floats(
     const PoolArgs* args, char* out, Patch patch, int64_t first, int vectors, int64_t count,
     bint average,
 ) noexcept nogil:
-    cdef floats pooled[4]
-    cdef floats x
+    cdef vf pooled[4]
+    cdef vf x
     cdef int64_t row, column
     cdef int v
     for v in range(vectors):
-        pooled[v] = floats_of(0 if average else -INFINITY)
+        pooled[v] = vf_set(0 if average else -INFINITY)
     for row in range(patch.rows):
         for column in range(patch.columns):
             for v in range(vectors):
-                x = load_floats(tap(patch, row, column) + 4 * (first + v * LANES), count)
+                x = vf_load_upto(tap(patch, row, column) + 4 * (first + v * LANES), count)
                 if average:
                     pooled[v] = pooled[v] + x
                 else:
-                    pooled[v] = floats_max(pooled[v], x)
+                    pooled[v] = vf_maximum(pooled[v], x)
     for v in range(vectors):
         if average:
-            pooled[v] = pooled[v] / floats_of(patch.divisor)
+            pooled[v] = pooled[v] / vf_set(patch.divisor)
         x = clamped(pooled[v], args.low, args.high)
-        store_floats(out + 4 * (first + v * LANES), x, count)
+        vf_store_upto(out + 4 * (first + v * LANES), x, count)
 
 
 cdef inline Patch square(Patch patch, int side) noexcept nogil:
@@ -149,28 +149,28 @@ cdef void max_block_pixels(PoolArgs args, Plane p) noexcept nogil:
             c += 16
 
 
-cdef inline ints divided(ints total, int32_t divisor) noexcept nogil:
+cdef inline vi divided(vi total, int32_t divisor) noexcept nogil:
     """Ties go away from zero. The float quotient is within one, and the remainder settles it."""
-    cdef ints sign = total >> 31
-    cdef ints dividend = (total ^ sign) - sign + ints_of(divisor >> 1)
-    cdef ints quotient = rounded(to_floats(dividend) * floats_of(1 / <float>divisor))
-    quotient = quotient + ((dividend - quotient * ints_of(divisor)) >> 31)
+    cdef vi sign = total >> 31
+    cdef vi dividend = (total ^ sign) - sign + vi_set(divisor >> 1)
+    cdef vi quotient = vi_round(vf_from_int(dividend) * vf_set(1 / <float>divisor))
+    quotient = quotient + ((dividend - quotient * vi_set(divisor)) >> 31)
     return (quotient ^ sign) - sign
 
 
 cdef inline void pool_codes(
     const PoolArgs* args, char* out, Patch patch, int64_t first, int64_t count
 ) noexcept nogil:
-    cdef ints total = ints_of(0), peak = ints_of(0), x
+    cdef vi total = vi_set(0), peak = vi_set(0), x
     cdef int64_t row, column
     for row in range(patch.rows):
         for column in range(patch.columns):
             x = load_codes(tap(patch, row, column) + first, args.flip, count)
             total = total + x
-            peak = ints_max(peak, x)
+            peak = vi_max(peak, x)
     if args.average:
-        total = total - ints_of(args.flip * patch.rows * patch.columns)
-        peak = divided(total, patch.divisor) + ints_of(args.flip)
+        total = total - vi_set(args.flip * patch.rows * patch.columns)
+        peak = divided(total, patch.divisor) + vi_set(args.flip)
     store_codes(out + first, bounded(peak, <int>args.low, <int>args.high), args.flip, count)
 
 

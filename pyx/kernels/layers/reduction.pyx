@@ -1,7 +1,7 @@
 """Kernels that reduce a window or an axis: pools, means, softmax and arg max."""
 
 from blocks cimport *
-from lanes cimport *
+from simd cimport *
 
 include "planes.pxi"
 include "lane_math.pxi"

@@ -8,6 +8,9 @@ cdef enum Interpolation:
     LINEAR_UINT8
     LINEAR_INT8
 
+interpolations = {"nearest": NEAREST, "linear_float32": LINEAR_FLOAT32,
+                  "linear_uint8": LINEAR_UINT8, "linear_int8": LINEAR_INT8}
+
 
 cdef struct Sample:
     int64_t low  # in bytes
@@ -23,19 +26,19 @@ cdef struct ResizeArgs:
     int64_t size
 
 
-cdef inline floats blend(floats low, floats high, float weight) noexcept nogil:
-    return low * floats_of(1 - weight) + high * floats_of(weight)
+cdef inline vf blend(vf low, vf high, float weight) noexcept nogil:
+    return low * vf_set(1 - weight) + high * vf_set(weight)
 
 
-cdef inline floats weighted(const char* x, float down, float across, int64_t count) noexcept nogil:
-    return to_floats(load_bytes(x, count)) * floats_of(down) * floats_of(across)
+cdef inline vf weighted(const char* x, float down, float across, int64_t count) noexcept nogil:
+    return vf_from_int(vi_load_u8_upto(x, count)) * vf_set(down) * vf_set(across)
 
 
-cdef inline ints blend_codes(const char* x, Sample across, int64_t count) noexcept nogil:
+cdef inline vi blend_codes(const char* x, Sample across, int64_t count) noexcept nogil:
     cdef int32_t weight = <int32_t>(across.weight * 1024)
     return (
-        load_codes(x + across.low, 128, count) * ints_of(1024 - weight)
-        + load_codes(x + across.high, 128, count) * ints_of(weight)
+        load_codes(x + across.low, 128, count) * vi_set(1024 - weight)
+        + load_codes(x + across.high, 128, count) * vi_set(weight)
     )
 
 
@@ -47,23 +50,23 @@ cdef inline void interpolate(
     cdef const char* bottom = x + down.high
     cdef float dy = down.weight, dx = across.weight
     cdef int32_t weight = <int32_t>(down.weight * 1024)
-    cdef floats y, below
-    cdef ints total
+    cdef vf y, below
+    cdef vi total
     if interpolation == LINEAR_FLOAT32:
-        y = blend(load_floats(top + across.low, count), load_floats(top + across.high, count), dx)
-        below = load_floats(bottom + across.low, count)
-        below = blend(below, load_floats(bottom + across.high, count), dx)
-        store_floats(out, blend(y, below, dy), count)
+        y = blend(vf_load_upto(top + across.low, count), vf_load_upto(top + across.high, count), dx)
+        below = vf_load_upto(bottom + across.low, count)
+        below = blend(below, vf_load_upto(bottom + across.high, count), dx)
+        vf_store_upto(out, blend(y, below, dy), count)
     elif interpolation == LINEAR_UINT8:
         y = weighted(top + across.low, 1 - dy, 1 - dx, count)
         y = y + weighted(bottom + across.low, dy, 1 - dx, count)
         y = y + weighted(top + across.high, 1 - dy, dx, count)
         y = y + weighted(bottom + across.high, dy, dx, count)
-        store_bytes(out, truncated(y + floats_of(0.5)), count)
+        vi_store_u8_upto(out, vi_truncate(y + vf_set(0.5)), count)
     else:
-        total = blend_codes(top, across, count) * ints_of(1024 - weight)
-        total = total + blend_codes(bottom, across, count) * ints_of(weight)
-        total = total + ints_of(1 << 19) + ints_less(total, ints_of(128 << 20))
+        total = blend_codes(top, across, count) * vi_set(1024 - weight)
+        total = total + blend_codes(bottom, across, count) * vi_set(weight)
+        total = total + vi_set(1 << 19) + vi_less(total, vi_set(128 << 20))
         store_codes(out, total >> 20, 128, count)
 
 

@@ -16,49 +16,49 @@ cdef struct AxisArgs:
     int index_size
 
 
-cdef inline floats load_values(
+cdef inline vf load_values(
     const AxisArgs* args, const char* x, int64_t i, int64_t count, bint along
 ) noexcept nogil:
     """Position `i` of the axis, with lanes beyond its end at minus infinity."""
-    cdef floats values
+    cdef vf values
     if along:
         count = args.length - i
     if args.quantized:
-        values = to_floats(load_codes(x + i * args.step, args.flip, count))
+        values = vf_from_int(load_codes(x + i * args.step, args.flip, count))
     else:
-        values = load_floats(x + i * args.step, count)
+        values = vf_load_upto(x + i * args.step, count)
     if along and count < LANES:
-        values = floats_where(lanes_before(count), values, floats_of(-INFINITY))
+        values = vf_select(vi_lanes_before(count), values, vf_set(-INFINITY))
     return values
 
 
-cdef inline floats peak_of(
+cdef inline vf peak_of(
     const AxisArgs* args, const char* x, int64_t count, bint along
 ) noexcept nogil:
-    cdef floats peak = floats_of(-INFINITY)
+    cdef vf peak = vf_set(-INFINITY)
     cdef int64_t i = 0
     while i < args.length:
-        peak = floats_max(peak, load_values(args, x, i, count, along))
+        peak = vf_maximum(peak, load_values(args, x, i, count, along))
         i += LANES if along else 1
     if along:
-        return floats_peak(peak)
+        return vf_peak(peak)
     return peak
 
 
 cdef inline void softmax_floats(
     const AxisArgs* args, char* out, const char* x, int64_t count, bint along
 ) noexcept nogil:
-    cdef floats peak = peak_of(args, x, count, along), total = floats_of(0), lost = floats_of(0)
-    cdef floats y, before
+    cdef vf peak = peak_of(args, x, count, along), total = vf_set(0), lost = vf_set(0)
+    cdef vf y, before
     cdef int64_t i = 0, step = LANES if along else 1
     while i < args.length:
         if along:
             count = args.length - i
-        y = (load_floats(x + i * args.step, count) - peak) * floats_of(args.beta)
+        y = (vf_load_upto(x + i * args.step, count) - peak) * vf_set(args.beta)
         # Unused lanes must not underflow: denormals are slow on some CPUs.
-        y = exponential(floats_where(lanes_before(count), y, floats_of(0)))
-        y = floats_where(lanes_before(count), y, floats_of(0))
-        store_floats(out + i * args.out_step, y, count)
+        y = exponential(vf_select(vi_lanes_before(count), y, vf_set(0)))
+        y = vf_select(vi_lanes_before(count), y, vf_set(0))
+        vf_store_upto(out + i * args.out_step, y, count)
         # Kahan's summation: a long tail of small terms would vanish beside the peak's 1.
         y = y - lost
         before = total
@@ -66,14 +66,14 @@ cdef inline void softmax_floats(
         lost = (total - before) - y
         i += step
     if along:
-        total = floats_total(total)
-    total = floats_of(1) / total
+        total = vf_total(total)
+    total = vf_set(1) / total
     i = 0
     while i < args.length:
         if along:
             count = args.length - i
-        y = load_floats(out + i * args.out_step, count)
-        store_floats(out + i * args.out_step, y * total, count)
+        y = vf_load_upto(out + i * args.out_step, count)
+        vf_store_upto(out + i * args.out_step, y * total, count)
         i += step
 
 
@@ -129,32 +129,32 @@ cdef void softmax_plane(const void* arguments, Plane p) noexcept nogil:
                 column += LANES
 
 
-cdef inline ints is_peak(floats x, floats peak) noexcept nogil:
+cdef inline vi is_peak(vf x, vf peak) noexcept nogil:
     """As in NumPy, NaN beats every number."""
-    return floats_equal(x, peak) | is_nan(x)
+    return vf_equal(x, peak) | vf_is_nan(x)
 
 
 cdef inline int64_t argmax_along(const AxisArgs* args, const char* x) noexcept nogil:
-    cdef floats peak = peak_of(args, x, 0, True)
+    cdef vf peak = peak_of(args, x, 0, True)
     cdef int64_t i = (args.length - 1) // LANES * LANES if args.last else 0
-    cdef ints found
+    cdef vi found
     cdef int bits
     while 0 <= i < args.length:
         found = is_peak(load_values(args, x, i, 0, True), peak)
-        bits = lane_bits(found & lanes_before(args.length - i))
+        bits = vi_lane_bits(found & vi_lanes_before(args.length - i))
         if bits:
             return i + (63 - leading_zeros(bits) if args.last else trailing_zeros(bits))
         i += -LANES if args.last else LANES
     return 0  # another thread changed the input meanwhile
 
 
-cdef inline ints argmax_across(const AxisArgs* args, const char* x, int64_t count) noexcept nogil:
-    cdef floats peak = peak_of(args, x, count, False)
-    cdef ints best = ints_of(0)
+cdef inline vi argmax_across(const AxisArgs* args, const char* x, int64_t count) noexcept nogil:
+    cdef vf peak = peak_of(args, x, count, False)
+    cdef vi best = vi_set(0)
     cdef int64_t i, at
     for i in range(args.length):
         at = i if args.last else args.length - 1 - i
-        best = ints_where(is_peak(load_values(args, x, at, count, False), peak), ints_of(at), best)
+        best = vi_select(is_peak(load_values(args, x, at, count, False), peak), vi_set(at), best)
     return best
 
 
@@ -177,6 +177,6 @@ cdef void argmax_plane(const void* arguments, Plane p) noexcept nogil:
                 index = argmax_along(args, x)
             else:
                 if column % LANES == 0:
-                    store_ints(lanes, argmax_across(args, x, p.columns - column))
+                    vi_store(lanes, argmax_across(args, x, p.columns - column))
                 index = lanes[column % LANES]
             store_index(element(p.out, row, column), index, args.index_size)

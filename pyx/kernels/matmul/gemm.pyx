@@ -6,6 +6,7 @@ from libc.string cimport memset
 from routine cimport CACHE_LINE, ThreadInfo, Window, ceil_div, routine
 from simd cimport *
 
+include "float_elements.pxi"
 include "conv/geometry.pxi"
 include "requantize.pxi"
 include "gemm_block.pxi"

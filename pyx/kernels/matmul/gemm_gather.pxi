@@ -199,8 +199,7 @@ cdef inline void sum_rows_as(int* terms, const Block* block, const Args* args,
     cdef vi last, total
     for row in range(block.rows):
         units = block.inputs[row]
-        last = step(vi_set(0), vi_and(vi_broadcast(units + 4 * depth - 4), last_mask), ones, form,
-                    False)
+        last = step(vi_set(0), vi_broadcast(units + 4 * depth - 4) & last_mask, ones, form, False)
         if depth <= 8:  # Every lane holds the whole sum, which saves adding across them.
             for unit in range(depth - 1):
                 last = step(last, vi_broadcast(units + 4 * unit), ones, form, False)

@@ -108,7 +108,7 @@ cdef void finish_floats(const Block* b, Py_ssize_t first, int rows, const vf* su
             target = b.outputs[first + row] + b.output_offset + v * LANES * b.itemsize
             lanes, value = min(<int>LANES, b.columns - v * LANES), sums[row * b.vectors + v]
             if b.has_residual:
-                value = vf_add(value, load_floats(target + b.residual_offset, b.itemsize, lanes))
+                value = value + load_floats(target + b.residual_offset, b.itemsize, lanes)
             store_floats(target, vf_clamp(value, vf_set(b.low), vf_set(b.high)), b.itemsize, lanes)
 
 
@@ -137,8 +137,8 @@ cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors,
             for row in range(rows):
                 target = outputs[row] + offset + b.residual_offset
                 for v in range(vectors):
-                    sums[row * vectors + v] = vf_add(
-                        sums[row * vectors + v], vf_load_n(target + v * VECTOR_BYTES, lanes)
+                    sums[row * vectors + v] = sums[row * vectors + v] + (
+                        vf_load_n(target + v * VECTOR_BYTES, lanes)
                         if HAS_MASKS and v == last else vf_load(target + v * VECTOR_BYTES))
         low, high = vf_set(b.low), vf_set(b.high)
         for row in range(rows):

@@ -20,24 +20,6 @@ cdef enum:
     LARGEST_BOUNDED_SUM = (1 << 29) - 1
 
 largest_bounded_sum = LARGEST_BOUNDED_SUM
-kinds = {
-    "bounded_float": BOUNDED_FLOAT,
-    "bounded_fixedpoint": BOUNDED_FIXEDPOINT,
-    "raw": RAW,
-    "float": FLOAT,
-    "fixedpoint": FIXEDPOINT,
-    "integer": INTEGER,
-    "double": DOUBLE,
-    "saturating": SATURATING_FIXEDPOINT,
-}
-planes = {
-    "bias": BIAS,
-    "multiplier": MULTIPLIER,
-    "left": LEFT,
-    "right": RIGHT,
-    "round": ROUND,
-    "negative": NEGATIVE,
-}
 
 
 cdef inline vb narrowed(vi* sums, int count, const vi* table, const Stage* stage,

@@ -26,8 +26,8 @@ cdef inline vi times_fixed_point(const vi* table, vi x, bint saturates) noexcept
         y = vi_sub(y, vi_sub(vi_max(y, vi_set(INT32_MIN + 1)), y))
     # All but the last place of the shift, then a halving that rounds up. With no shift to make,
     # NEGATIVE is 0 and neither step does anything.
-    y = vi_shift_right(vi_add_if_negative(y, table[NEGATIVE], y), table[RIGHT])
-    return vi_sub(y, vi_and(vi_shift_right(y, vi_set(1)), table[NEGATIVE]))
+    y = vi_add_if_negative(y, table[NEGATIVE], y) >> table[RIGHT]
+    return vi_sub(y, (y >> 1) & table[NEGATIVE])
 
 
 cdef inline vi rescale(const Stage* stage, int kind, const vi* table, vi x) noexcept nogil:
@@ -37,9 +37,9 @@ cdef inline vi rescale(const Stage* stage, int kind, const vi* table, vi x) noex
     if kind == FIXEDPOINT or kind == SATURATING_FIXEDPOINT:
         x = vi_add(times_fixed_point(table, x, kind == SATURATING_FIXEDPOINT), offset)
     elif kind == INTEGER:
-        x = vi_shift_right(vi_mul(vi_add(x, offset), table[MULTIPLIER]), table[RIGHT])
+        x = vi_mul(vi_add(x, offset), table[MULTIPLIER]) >> table[RIGHT]
     elif kind == FLOAT:
-        real = vf_mul(vf_from_int(x), vf_from_bits(table[MULTIPLIER]))
+        real = vf_from_int(x) * vf_from_bits(table[MULTIPLIER])
         x = vi_add(vi_round(vf_clamp(real, vf_set(-2.0 ** 23), vf_set(2.0 ** 23))), offset)
     else:
         x = vi_add(times_in_double(table, x), offset)
@@ -71,8 +71,7 @@ cdef inline void requantize(const Stage* stage, const vi* table, vi* sums, int c
         offset = vi_set(stage.offset - stage.recentre)
         for i in range(count):
             own = table + i % vectors * PLANES
-            sums[i] = vi_add(
-                vi_round(vf_mul(vf_from_int(sums[i]), vf_from_bits(own[MULTIPLIER]))), offset)
+            sums[i] = vi_add(vi_round(vf_from_int(sums[i]) * vf_from_bits(own[MULTIPLIER])), offset)
     elif stage.kind == BOUNDED_FIXEDPOINT:
         # With t = floor(x * m / 2^30), the two roundings make (t + 1 + 2^s - 2 * (t < 0)) >> s + 1.
         for i in range(count):
@@ -84,7 +83,7 @@ cdef inline void requantize(const Stage* stage, const vi* table, vi* sums, int c
                                              sums[i])
         for i in range(count):
             own = table + i % vectors * PLANES
-            sums[i] = vi_shift_right(vi_add(sums[i], own[ROUND]), own[RIGHT])
+            sums[i] = vi_add(sums[i], own[ROUND]) >> own[RIGHT]
     else:
         for i in range(count):
             spilled[i] = sums[i]
