@@ -15,7 +15,7 @@ from armcore.runtime.cpu import ISA, kernels
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import Array, TensorInfo
 
-_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")  # In the kernel's order.
+_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 # Unpadded inner axes move as one cell up to this size; longer ones are worth sharing out.
 _CELL_BYTES = 4096
 
@@ -135,7 +135,7 @@ class Pad(Operator):
             size *= loops.pop(0).length
         arguments = {
             "size": size,
-            "mode": _MODES.index(self._mode),
+            "mode": kernels("movement").pad_modes[self._mode],
             "before": padded([loop.before for loop in loops], 0),
             "lengths": padded([loop.length for loop in loops], 1),
             "patterns": padded([loop.patterns for loop in loops], (0, 0)),

@@ -137,7 +137,9 @@ class Resize(Operator):
         arguments = {
             "down": address_of(down),
             "across": address_of(across),
-            "interpolation": 1 + LAYER_TYPES.index(x.dtype) if is_linear else 0,
+            "interpolation": kernels("movement").interpolations[
+                f"linear_{x.dtype}" if is_linear else "nearest"
+            ],
             "size": x.dtype.itemsize,
         }
         return walking_kernel(
