@@ -83,10 +83,10 @@ def execute(options: argparse.Namespace) -> dict[str, Any]:
         raise ValueError(f"{options.labels} has {len(labels)} labels; {wanted}")
     if len(classes) > 1:  # a detector, most likely: only labels mark an output as classes
         classes = {name: n if labels and n == len(labels) else None for name, n in classes.items()}
-    tensors = model._lower([x.shape for x in feeds[0].values()]).named
+    graph = model._planner.graph(tuple(x.shape for x in feeds[0].values()), tuple(outputs))
     result["outputs"] = [
-        _describe(name, y, tensors[name].quant, classes[name], options.top, labels)
-        for name, y in outputs.items()
+        _describe(name, y, tensor.quant, classes[name], options.top, labels)
+        for (name, y), tensor in zip(outputs.items(), graph.outputs, strict=True)
     ]
     if options.output:
         _save(options.output, outputs)

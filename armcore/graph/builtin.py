@@ -125,9 +125,11 @@ def _lower_layer(builder: Builder, layer: BuiltinLayer, x: Tensor, *others: Tens
     pads = (layer.padding, layer.padding)
     geometry: dict[str, Any] = {"stride": (layer.stride, layer.stride), "padding": (pads, pads)}
     if layer.weights is not None:
+        assert layer.bias is not None
+        parameters = builder.file_constant(layer.weights), builder.file_constant(layer.bias)
         if layer.kind == "conv":
-            return builder.conv2d(x, layer.weights, layer.bias, groups=layer.groups, **geometry)
-        return builder.fully_connected(x, layer.weights, layer.bias)
+            return builder.conv2d(x, *parameters, groups=layer.groups, **geometry)
+        return builder.fully_connected(x, *parameters)
     if layer.kind == "add":
         return builder.binary(x, others[0], "add")
     if layer.kind == "max_pool":

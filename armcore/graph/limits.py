@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from armcore.runtime.tensor import as_integer
 
+MAX_RANK = 32  # NumPy 1's.
+
 
 @dataclass(frozen=True)
 class Limits:

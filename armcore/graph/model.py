@@ -13,18 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from armcore.graph.builtin import BuiltinSource
-from armcore.graph.ir.builder import Builder
-from armcore.graph.ir.nodes import Graph
 from armcore.graph.limits import Limits
+from armcore.graph.plan.arena import Arenas
 from armcore.graph.plan.plan import Plan
-from armcore.graph.plan.planner import Planner
-from armcore.graph.source import Source, TensorSpec, admits, is_fixed
+from armcore.graph.plan.planner import Options, Planner
+from armcore.graph.source import Source, TensorSpec, is_fixed
 from armcore.ops.matmul.requantize import ROUNDINGS
 from armcore.runtime.tensor import Shape, as_array, as_integer
 
 _PICKLE_VERSION = 1
-_MAX_PLANS = 16
 _DEFAULT_LIMITS = Limits()
 
 
@@ -51,9 +48,9 @@ class Model:
         self.outputs = source.outputs
         self._source = source
         self._output_names = tuple(spec.name for spec in self.outputs)
-        self._planner = Planner(dict(kernels or {}), optimize, limits, unpickled=unpickled)
-        self._plans: dict[tuple[tuple[Shape, ...], tuple[str, ...]], Plan] = {}
-        self._arenas: list[np.ndarray] = []
+        self._options = Options(self.rounding, dict(kernels or {}), optimize, limits, unpickled)
+        self._planner = Planner(source, self._options)
+        self._arenas = Arenas()
 
         if all(spec.default_shape is not None for spec in self.inputs):
             self._check_default_shapes()
@@ -72,7 +69,7 @@ class Model:
 
     def plan(self, *shapes: Sequence[int]) -> Plan:
         """What a call with inputs of these shapes would run. Defaults to their `default_shape`."""
-        return self._plan(self._shapes(shapes), self._output_names)
+        return self._planner.plan(self._shapes(shapes), self._output_names)
 
     def tensor_names(self) -> tuple[str, ...]:
         """The names that `run` accepts as outputs."""
@@ -92,16 +89,16 @@ class Model:
             "data": self._source.serialize(),
             "name": self.name,
             "rounding": self.rounding,
-            "kernels": self._planner.kernels,
-            "optimize": self._planner.optimize,
-            "limits": asdict(self._planner.limits),
+            "kernels": self._options.kernels,
+            "optimize": self._options.optimize,
+            "limits": asdict(self._options.limits),
         }
         return _unpickle, (state,)
 
     def _check_default_shapes(self) -> None:
         """Plans once, so that a bad file fails at load, and corrects stale declared shapes."""
         open_size = any(spec.shape is None or None in spec.shape[1:] for spec in self.inputs)
-        if open_size and not self._planner.kernels:
+        if open_size and not self._options.kernels:
             return  # The caller may never use this size, and planning it packs weights.
         fixed = all(map(is_fixed, self.inputs))
         plan = self.plan() if fixed else self._plan_open_axes()
@@ -164,35 +161,16 @@ class Model:
     def _compute(self, arrays: list[np.ndarray], outputs: tuple[str, ...]) -> list[np.ndarray]:
         shapes = tuple([x.shape for x in arrays])
         try:
-            plan = self._plan(shapes, outputs)
+            plan = self._planner.plan(shapes, outputs)
         except ValueError:
             # A file may fix the batch at 1, or reshape in a way that is ambiguous when it is 0.
             single = tuple((1, *shape[1:]) if shape[:1] == (0,) else shape for shape in shapes)
             if single != shapes:
                 with suppress(ValueError):
-                    results = self._plan(single, outputs)._outputs
+                    results = self._planner.plan(single, outputs)._outputs
                     return [np.empty((0, *shape[1:]), dtype) for shape, dtype in results]
             raise
         return plan._run(arrays, self._arenas)
-
-    def _plan(self, shapes: tuple[Shape, ...], outputs: tuple[str, ...]) -> Plan:
-        plan = self._plans.get((shapes, outputs))
-        if plan is None:
-            plan = self._planner.plan(self._lower(shapes), outputs)
-            # Replaced, never changed: no lock to hold across a fork, and a race only replans.
-            recent = list(self._plans.items())[1 - _MAX_PLANS :]
-            self._plans = dict([*recent, ((shapes, outputs), plan)])
-        return plan
-
-    def _lower(self, shapes: Sequence[Shape]) -> Graph:
-        builder = Builder(self.rounding, self._planner.optimize, self._planner.limits)
-        inputs = []
-        for shape, spec in zip(shapes, self.inputs, strict=True):
-            if not admits(spec, shape):
-                raise ValueError(f"input {spec.name!r} has shape {shape}; expected {spec.shape}")
-            inputs.append(builder.tensor(shape, spec.dtype, spec.quantization))
-        named = self._source.lower(builder, inputs)
-        return Graph(tuple(inputs), builder.nodes, named)
 
 
 def _with_next_default(spec: TensorSpec) -> TensorSpec:
@@ -285,6 +263,8 @@ def builtin_model(
     limits: Limits = _DEFAULT_LIMITS,
 ) -> Model:
     """Gives "mobilenet_v2" or "resnet18" with seeded weights: for timing, not for classifying."""
+    from armcore.graph.builtin import BuiltinSource  # Loading a file has no need of it.
+
     _check_options(None, kernels, limits)
     label = f"{name} (built in, seeded weights)"
     return Model(

@@ -58,7 +58,7 @@ class Lowerings(dict[str, Lowering]):
 
 
 class Source(Protocol):
-    """A parsed network. `lower` runs once per input shape, perhaps on several threads at once."""
+    """A parsed network. `lower` runs once for each build, on sizes that may be symbolic."""
 
     format: str
     rounding: str

@@ -18,8 +18,6 @@ _KEPT_BYTES = 16 << 10
 _MOST_COMPUTATIONS = 4
 # Bounds the recursion through a long chain of constants.
 _DEEPEST = 24
-# Up to this size, arrays with equal bytes are one constant.
-_LITERAL_BYTES = 1024
 
 
 class Origin(NamedTuple):
@@ -95,10 +93,12 @@ class ConstantStore:
     def __init__(self) -> None:
         self._known: WeakValueDictionary[Hashable, Constant] = WeakValueDictionary()
 
-    def given(self, array: Array) -> Constant:
-        """For an array of the file, which is the same object in every build, or a small one."""
-        small = array.nbytes <= _LITERAL_BYTES
-        key = (array.shape, array.dtype, array.tobytes()) if small else id(array)
+    def held(self, array: Array) -> Constant:
+        """For an array of the file, which is the same object in every build."""
+        return self._known.get(id(array)) or self._known.setdefault(id(array), Constant.of(array))
+
+    def literal(self, array: Array) -> Constant:
+        key = (array.shape, array.dtype, array.tobytes())
         return self._known.get(key) or self._known.setdefault(key, Constant.of(array))
 
     def derived(self, shape: Shape, dtype: np.dtype[Any], origin: Origin) -> Constant:

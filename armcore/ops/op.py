@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
-from armcore.runtime.tensor import Array, Shape, TensorInfo
+from armcore.runtime.tensor import Shape, TensorInfo
 
 if TYPE_CHECKING:
     from armcore.ops.constants import Constant
@@ -52,6 +52,21 @@ class Fact:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+
+def broadcast_shapes(*shapes: Sequence[int]) -> Shape:
+    """As NumPy's, for sizes that may be symbolic."""
+    result = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if result[axis] is size or size == 1:
+                continue
+            if result[axis] == 1 and size >= 0:
+                result[axis] = size
+            elif result[axis] != size:
+                listed = " and ".join(str(tuple(shape)) for shape in shapes)
+                raise ValueError(f"shapes {listed} do not broadcast")
+    return tuple(result)
 
 
 class Axes(Enum):
@@ -128,21 +143,3 @@ class KernelOp(Op):
     def emit(self, emitter: Emitter, outputs: Sequence[Fact], inputs: Sequence[Fact]) -> None:
         configure = self.prepare(outputs[0], inputs, emitter.openness)
         emitter.launch(configure, *outputs, *self.streamed(inputs))
-
-
-class NumPyOp(Op):
-    """A step that NumPy computes between kernels. It shows as the kernel "numpy"."""
-
-    def compute(self, *inputs: Array) -> Any:
-        """The output's values, in any type and any shape that broadcasts to its own."""
-        raise NotImplementedError
-
-    def accepts(self, info: TensorInfo) -> bool:
-        return True
-
-    def emit(self, emitter: Emitter, outputs: Sequence[Fact], inputs: Sequence[Fact]) -> None:
-        emitter.call(self._write, *outputs, *inputs)
-
-    def _write(self, output: Array, *inputs: Array) -> None:
-        with np.errstate(all="ignore"):
-            output[...] = self.compute(*inputs)

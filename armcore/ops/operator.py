@@ -9,7 +9,9 @@ import numpy as np
 
 from armcore._native.scheduler import aligned_empty, launch_if_alike
 from armcore.ops.codes import check_array
+from armcore.ops.movement.copy import check_element_size
 from armcore.ops.op import Fact, KernelOp, Openness
+from armcore.ops.walk import copy_kernel
 from armcore.runtime.kernel import Hints, Kernel, Mws, Plan, empty_kernel
 from armcore.runtime.recording import Call, recording
 from armcore.runtime.tensor import Array, Shape, TensorInfo, as_array, as_shape, view_array
@@ -52,10 +54,10 @@ def _snapshot(value: Any) -> Any:
 
 def copy_into(destination: Array, source: Array) -> None:
     """Copies between layouts on the threaded kernel, where that can address both arrays."""
-    from armcore.ops.movement.copy import Copy  # Copy is itself an Operator.
-
     if source.ndim <= 6 and _is_plain(destination) and _is_plain(source) and source.size > 1024:
-        Copy()._run((source,), destination)
+        check_element_size(source.dtype)
+        kernel = copy_kernel(TensorInfo.of(destination), TensorInfo.of(source))
+        launch("Copy", kernel, (destination, source))
     else:
         destination[...] = source
 
@@ -161,19 +163,22 @@ class Operator:
         operator: Operator = cls(*args, **keywords)
         return operator
 
+    def _op_for(self, *inputs: TensorInfo) -> KernelOp:
+        return self._op
+
     def _facts(self, *inputs: TensorInfo) -> Sequence[Fact]:
         """The Op's inputs, for a call on these."""
         return [Fact(info.shape, info.dtype) for info in inputs]
 
     def _infer(self, *inputs: TensorInfo) -> TensorInfo:
         """Validates the inputs, and gives the dense output."""
-        (output,) = self._op.infer(*self._facts(*inputs))
+        (output,) = self._op_for(*inputs).infer(*self._facts(*inputs))
         return TensorInfo.dense(output.shape, output.dtype)
 
     def _configure(self, output: TensorInfo, *inputs: TensorInfo) -> Kernel:
         """The kernel for a non-empty output, given strides that `_accepts`."""
-        facts = self._facts(*inputs)
-        return self._op.prepare(self._op.infer(*facts)[0], facts, Openness.NONE)(output, *inputs)
+        op, facts = self._op_for(*inputs), self._facts(*inputs)
+        return op.prepare(op.infer(*facts)[0], facts, Openness.NONE)(output, *inputs)
 
     def _accepts(self, info: TensorInfo) -> bool:
         return self._op.accepts(info) if hasattr(self, "_op") else info.has_dense_rows

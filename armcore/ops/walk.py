@@ -21,8 +21,9 @@ from armcore._native.planning import (
     with_dense_columns,
 )
 from armcore._native.planning import LoopAxis as Axis
+from armcore.ops.op import Fact
 from armcore.runtime.cpu import ISA, LANES
-from armcore.runtime.tensor import Shape, TensorInfo, as_integer
+from armcore.runtime.tensor import Shape, as_integer
 from armcore.runtime.window import MAX_DIMENSIONS
 
 __all__ = [
@@ -43,7 +44,7 @@ __all__ = [
 _TYPE_NAMES = {"f": "f", "u": "u", "i": "s"}
 
 
-def check_image(x: TensorInfo) -> None:
+def check_image(x: Fact) -> None:
     if len(x.shape) != 4 or 0 in x.shape[1:3]:
         raise ValueError(f"x has shape {x.shape}; expected (N, H, W, C) with at least one pixel")
 

@@ -8,8 +8,9 @@ from gemm_args cimport (COPY, FLIP, FLIP_AND_WIDEN, FLOATS, FROM_HALF, INPUTS, O
                         QUADS, WEIGHTS, GemmArgs)
 from geometry cimport Axis, Geometry
 from libc.math cimport INFINITY, ceil, floor, sqrt
+from libc.stdlib cimport calloc, free, qsort
 from libc.string cimport memcpy, memset
-from routine cimport MAX_DIMENSIONS, Dimension, Run, Window, ceil_div, round_up, routine
+from routine cimport CACHE_LINE, MAX_DIMENSIONS, Dimension, Run, Window, ceil_div, round_up, routine
 from stage cimport Stage
 from walk cimport OPERANDS, Walk
 from winograd_args cimport Matrices, WinogradArgs
@@ -33,3 +34,4 @@ include "depthwise.pxi"
 include "winograd.pxi"
 include "planner.pxi"
 include "chain.pxi"
+include "arena.pxi"

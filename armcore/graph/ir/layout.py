@@ -8,11 +8,21 @@ down to at most one copy, which never leaves NHWC.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from armcore.graph.ir.sizes import key_of
 
 Factor = tuple[int, int]
 Axis = tuple[Factor, ...]
+
+
+class Run(NamedTuple):
+    """Evenly spaced indices. Unlike a range, it may be symbolic."""
+
+    start: int
+    length: int
+    step: int = 1
 
 
 def inverse(permutation: Sequence[int]) -> list[int]:
@@ -31,35 +41,44 @@ def _merged(factors: Iterable[Factor]) -> Axis:
     return tuple(merged)
 
 
-@dataclass(frozen=True)
 class Layout:
     """Strides and the offset count elements. An axis of size 1 has no factors; none has size 0."""
 
-    axes: tuple[Axis, ...]
-    offset: int = 0
+    __slots__ = ("axes", "offset", "shape")
+
+    def __init__(self, axes: tuple[Axis, ...], shape: tuple[int, ...], offset: int = 0) -> None:
+        self.axes, self.shape, self.offset = axes, shape, offset
 
     @staticmethod
-    def dense(shape: Sequence[int]) -> Layout:
-        return Layout(
-            tuple(_merged([(size, math.prod(shape[i + 1 :]))]) for i, size in enumerate(shape))
-        )
+    def dense(shape: tuple[int, ...]) -> Layout:
+        axes: list[Axis] = []
+        stride = 1
+        for size in reversed(shape):
+            axes.append(() if size == 1 else ((size, stride),))
+            stride = stride * size
+        return Layout(tuple(axes[::-1]), shape)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(math.prod(size for size, _ in axis) for axis in self.axes)
+    def key(self) -> Hashable:
+        return key_of((self.axes, self.offset))
 
     @property
     def factors(self) -> Axis:
-        return tuple(factor for axis in self.axes for factor in axis)
+        return sum(self.axes, ())
 
     @property
     def is_strided(self) -> bool:
         """Whether one stride per axis describes it."""
-        return all(len(axis) <= 1 for axis in self.axes)
+        return max(map(len, self.axes), default=0) <= 1
 
     @property
     def is_contiguous(self) -> bool:
-        return [stride for _, stride in _merged(self.factors)] in ([], [1])
+        extent = 1
+        for size, stride in reversed(self.factors):
+            if stride != extent:
+                return False
+            extent = extent * size
+        return True
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -72,13 +91,18 @@ class Layout:
         return tuple(reversed(strides))
 
     def transposed(self, permutation: Sequence[int]) -> Layout:
-        return Layout(tuple(self.axes[axis] for axis in permutation), self.offset)
+        axes, shape = self.axes, self.shape
+        return Layout(
+            tuple([axes[axis] for axis in permutation]),
+            tuple([shape[axis] for axis in permutation]),
+            self.offset,
+        )
 
-    def broadcast(self, shape: Sequence[int]) -> Layout:
+    def broadcast(self, shape: tuple[int, ...]) -> Layout:
         axes = (axis or _merged([(size, 0)]) for axis, size in zip(self.axes, shape, strict=True))
-        return Layout(tuple(axes), self.offset)
+        return Layout(tuple(axes), shape, self.offset)
 
-    def reshaped(self, shape: Sequence[int]) -> Layout | None:
+    def reshaped(self, shape: tuple[int, ...]) -> Layout | None:
         """None where the new axes cut across a factor."""
         left = list(reversed(_merged(self.factors)))
         axes = []
@@ -86,34 +110,78 @@ class Layout:
             axis = []
             while wanted > 1:
                 size, stride = left.pop()
-                if wanted % size:
+                # Dividing the larger by the smaller leaves a condition that most sizes meet.
+                if size > wanted:
                     if size % wanted:
                         return None
                     left.append((size // wanted, stride))
                     size, stride = wanted, stride * (size // wanted)
+                elif wanted % size:
+                    return None
                 axis.append((size, stride))
                 wanted //= size
             axes.append(tuple(axis))
-        return Layout(tuple(axes), self.offset)
+        return Layout(tuple(axes), shape, self.offset)
 
-    def sliced(self, axis: int, indices: range) -> Layout | None:
+    def sliced(self, axis: int, run: Run) -> Layout | None:
         """None for part of an axis that has several factors, unless it only cuts the outermost."""
-        factors = self.axes[axis]
-        if indices == range(self.shape[axis]):
+        factors, (start, length, step) = self.axes[axis], run
+        if not factors or (step == 1 and length == self.shape[axis]):
             return self
         (_, outer_stride), *inner = factors
-        if inner and len(indices) > 1:
+        if inner and length > 1:
             block = math.prod(size for size, _ in inner)
-            if indices.step != 1 or indices.start % block or len(indices) % block:
+            if step != 1 or start % block or length % block:
                 return None
-            kept = _merged([(len(indices) // block, outer_stride), *inner])
+            kept = _merged([(length // block, outer_stride), *inner])
         else:
-            kept = _merged([(len(indices), outer_stride * indices.step)])
-        offset, index = self.offset, indices[0]
-        for size, stride in reversed(factors):
-            index, position = divmod(index, size)
+            kept = _merged([(length, outer_stride * step)])
+        offset = self.offset
+        for size, stride in reversed(inner):
+            start, position = divmod(start, size)
             offset += position * stride
-        return Layout((*self.axes[:axis], kept, *self.axes[axis + 1 :]), offset)
+        return Layout(
+            (*self.axes[:axis], kept, *self.axes[axis + 1 :]),
+            (*self.shape[:axis], length, *self.shape[axis + 1 :]),
+            offset + start * outer_stride,
+        )
+
+    def within(self, outer: Layout) -> Layout | None:
+        """This view of a dense tensor, where that tensor is itself laid out as `outer`.
+
+        None unless each factor steps along whole factors of `outer`, and never carries over.
+        """
+        digits = _merged(outer.factors)[::-1]
+        lowest, offset, rest = [], outer.offset, self.offset
+        for size, stride in digits:
+            rest, position = divmod(rest, size)
+            lowest.append(position)
+            offset += position * stride
+        highest, axes = lowest.copy(), []
+        for axis in self.axes:
+            factors: list[Factor] = []
+            for count, step in reversed(axis):
+                digit = 0
+                while step and count > 1:
+                    if digit == len(digits):
+                        return None
+                    size, stride = digits[digit]
+                    if abs(step) >= size:
+                        if step % size:
+                            return None
+                        step, digit = step // size, digit + 1
+                        continue
+                    taken = count if (count - 1) * abs(step) < size else size // abs(step)
+                    if taken < 2 or count % taken:
+                        return None
+                    (highest if step > 0 else lowest)[digit] += (taken - 1) * step
+                    if lowest[digit] < 0 or highest[digit] >= size:
+                        return None
+                    factors.append((taken, step * stride))
+                    count, step = count // taken, step * taken
+                factors.append((count, 0))
+            axes.append(_merged(reversed(factors)))
+        return Layout(tuple(axes), self.shape, offset)
 
     def memory_order(self, base_shape: Sequence[int]) -> tuple[int, ...]:
         """The axes from outermost in memory to innermost.
@@ -121,12 +189,13 @@ class Layout:
         Axes of size 1 could go anywhere. They go where the base has its own, so that undoing a
         transpose gives back the base itself.
         """
-        reach = [max((abs(stride) for _, stride in axis), default=0) for axis in self.axes]
+        reach = [max([abs(stride) for _, stride in axis]) if axis else 0 for axis in self.axes]
         free = [axis for axis, stride in enumerate(reach) if not stride]
         slots = [axis for axis, size in enumerate(base_shape) if size == 1]
         if len(base_shape) != len(reach) or len(slots) != len(free):
             slots = free
-        order = sorted(set(range(len(reach))) - set(free), key=lambda axis: (-reach[axis], axis))
+        moving = (axis for axis in range(len(reach)) if axis not in free)
+        order = sorted(moving, key=reach.__getitem__, reverse=True)
         for slot, axis in zip(slots, free, strict=True):
             order.insert(slot, axis)
         return tuple(order)

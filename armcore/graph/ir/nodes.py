@@ -1,103 +1,154 @@
-"""The graph: tensors of known shape, and nodes that each write one of them."""
+"""The graph: typed tensors, whose sizes may be symbolic, and the Ops that write them."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from armcore.graph.ir.layout import Layout
+from armcore.ops.constants import Constant
+from armcore.ops.op import Fact, Op
 from armcore.quantization import Quantization
+from armcore.runtime.tensor import Array, Shape
 
 
-@dataclass(frozen=True, eq=False)
-class Tensor:
-    """A constant (`data` is set), a view (`view` is set), or else an input or a node's output.
+class Tensor(Fact):
+    """One of four things:
 
-    A view is its base, which is never itself a view, and where its elements lie in that base.
+    - a constant (`constant` is set);
+    - a few numbers that follow from the inputs' sizes (`formula` is an array of them);
+    - a view: its `base`, which is never itself a view, and its `layout` there;
+    - an input, or a node's output.
     """
 
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    quant: Quantization | None = None
-    data: np.ndarray | None = field(default=None, repr=False)
-    view: tuple[Tensor, Layout] | None = None
+    __slots__ = ("_base", "_layout", "formula")
+
+    def __init__(
+        self,
+        shape: Shape,
+        dtype: np.dtype[Any],
+        quant: Quantization | None = None,
+        constant: Constant | None = None,
+        formula: Array | None = None,
+    ) -> None:
+        self.shape, self.dtype, self.quant, self.constant = shape, dtype, quant, constant
+        self.formula = formula
+        self._base: Tensor | None = None
+        self._layout: Layout | None = None
+
+    def __repr__(self) -> str:
+        return f"<{'view' if self.is_view else 'tensor'} {self.dtype} {self.shape}>"
 
     @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def data(self) -> Array | None:
+        """A constant's values, which this may have to compute."""
+        return self.constant.value if self.constant else None
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def is_known(self) -> bool:
+        """Whether `elements` can be had before any call."""
+        return self.constant is not None or self.formula is not None
 
     @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+    def elements(self) -> Array:
+        """A constant's values, or a formula's."""
+        values = self.data if self.formula is None else self.formula
+        assert values is not None
+        return values
+
+    @property
+    def is_view(self) -> bool:
+        return self._base is not None
 
     @property
     def base(self) -> Tensor:
-        return self.view[0] if self.view else self
+        return self._base or self
 
     @property
     def layout(self) -> Layout:
-        return self.view[1] if self.view else Layout.dense(self.shape)
+        if self._layout is None:
+            self._layout = Layout.dense(self.shape)
+        return self._layout
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it is its base, at most reshaped."""
+        return self._base is None or (self.layout.is_contiguous and self.size == self._base.size)
+
+    def viewed(self, layout: Layout, quant: Quantization | None) -> Tensor:
+        """Another view of the same base, or the base itself if that is no different."""
+        base = self.base
+        same = (quant is base.quant or quant == base.quant) and len(layout.shape) == len(base.shape)
+        if same and layout.is_contiguous and layout.shape == base.shape:
+            return base
+        view = Tensor(layout.shape, self.dtype, quant)
+        view._base, view._layout = base, layout
+        return view
 
     @property
     def plain(self) -> Tensor:
-        """The base, if this views all of it unchanged; otherwise this tensor."""
-        if self.view and self.layout == self.base.layout:
-            return self.base
+        """The base, if this views all of it unchanged, whatever its quantisation."""
+        base = self._base
+        if base and self.ndim == base.ndim and self.layout.is_contiguous:
+            return base if self.shape == base.shape else self
         return self
 
-    def viewed(self, layout: Layout) -> Tensor:
-        """Another view of the same base."""
-        return Tensor(layout.shape, self.dtype, self.quant, view=(self.base, layout))
+    def is_same_as(self, other: Tensor) -> bool:
+        """Whether both have the same elements in the same places."""
+        return self is other or (self.base is other.base and self.layout.key == other.layout.key)
 
 
-@dataclass(frozen=True, eq=False)
 class Node:
-    """One operator. `options` are the keywords of its class in `operators.OPERATORS`.
+    """`name` is that of the layer, which several nodes may share."""
 
-    Two kinds have no class: "concat" has an `axis`, and "numpy" a `function` of arrays.
-    A convolution's second input is a residual, added before the activation.
-    """
+    __slots__ = ("inputs", "name", "op", "outputs")
 
-    kind: str
-    name: str
-    inputs: tuple[Tensor, ...]
-    output: Tensor
-    options: Mapping[str, Any]
+    def __init__(
+        self, op: Op, name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+    ) -> None:
+        self.op: Any = op
+        self.name, self.inputs, self.outputs = name, tuple(inputs), tuple(outputs)
+
+    def __repr__(self) -> str:
+        return f"<node {self.name!r}: {self.op}>"
+
+    @property
+    def output(self) -> Tensor:
+        """The first."""
+        return self.outputs[0]
 
 
-@dataclass(frozen=True)
-class Graph:
-    """Nodes in execution order, and the tensors that have a name in the file."""
+class Graph(NamedTuple):
+    """Nodes in execution order, which compute `outputs` and nothing else."""
 
     inputs: tuple[Tensor, ...]
     nodes: list[Node]
-    named: dict[str, Tensor]
+    outputs: tuple[Tensor, ...]
 
 
-@contextmanager
-def layer_errors(name: str) -> Iterator[None]:
-    """Whatever an operator refuses, the fault is in the file's values."""
-    try:
-        yield
-    except (ValueError, TypeError, OverflowError) as error:
-        raise ValueError(f"layer {name!r}: {error}") from error
+class LayerErrors:
+    """A context in which whatever an operator refuses is a fault in the file's values."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: Any, error: BaseException | None, __: TracebackType | None) -> None:
+        if isinstance(error, ValueError | TypeError | ArithmeticError):
+            raise ValueError(f"layer {self.name!r}: {error}") from error
 
 
-def needed_nodes(nodes: list[Node], outputs: Iterable[Tensor]) -> list[Node]:
+def needed_nodes(nodes: Sequence[Node], outputs: Iterable[Tensor]) -> list[Node]:
     """The nodes that `outputs` depend on."""
     needed = {tensor.base for tensor in outputs}
     kept = []
     for node in reversed(nodes):
-        if node.output in needed:
+        if not needed.isdisjoint(node.outputs):
             kept.append(node)
-            needed.update(tensor.base for tensor in node.inputs)
+            needed.update([tensor.base for tensor in node.inputs])
     return kept[::-1]

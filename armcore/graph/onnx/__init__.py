@@ -8,10 +8,9 @@ from pathlib import Path
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.limits import Limits
-from armcore.graph.onnx import arithmetic, movement, resize  # noqa: F401 (they register lowerings)
+from armcore.graph.onnx import arithmetic, integer, movement, resize  # noqa: F401 (they register lowerings)
 from armcore.graph.onnx.file import File, parse
 from armcore.graph.onnx.operands import FileNode, Operands, lower_node
-from armcore.graph.onnx.qdq import IntegerPaths
 
 
 def read(data: bytes | io.BytesIO, path: Path | None, limits: Limits) -> OnnxSource:
@@ -26,9 +25,7 @@ def _computed(node: FileNode) -> tuple[str, ...]:
     return node.outputs[:1] if node.schema.kind == "MaxPool" else node.outputs
 
 
-def _lower(
-    builder: Builder, node: FileNode, values: dict[str, Tensor], integer_paths: IntegerPaths
-) -> None:
+def _lower(builder: Builder, node: FileNode, values: dict[str, Tensor]) -> None:
     """Adds the node's outputs to `values`."""
     with builder.layer(node.name):
         if missing := [name for name in node.inputs if name and name not in values]:
@@ -36,8 +33,6 @@ def _lower(
         op = Operands(node, tuple(values[name] if name else None for name in node.inputs))
         node.schema.check_types([x.dtype if x else None for x in op.tensors])
         results = lower_node(builder, op)
-    if builder.optimize:
-        results = integer_paths.follow(op, results)
     for name, x in zip(node.outputs, results, strict=False):
         if name:  # To the operators that read it, an integer tensor is plain integers.
             values[name] = builder.with_quant(x, None) if x.quant else x
@@ -59,11 +54,10 @@ class OnnxSource:
 
     def lower(self, builder: Builder, inputs: list[Tensor]) -> dict[str, Tensor]:
         values = {spec.name: x for spec, x in zip(self.inputs, inputs, strict=True)}
-        values.update((name, builder.constant(x)) for name, x in self._file.constants.items())
-        integer_paths = IntegerPaths(builder)
+        values.update((name, builder.file_constant(x)) for name, x in self._file.constants.items())
         for node in self._file.nodes:
             try:
-                _lower(builder, node, values, integer_paths)
+                _lower(builder, node, values)
             except ValueError:
                 if not self._file.needed.isdisjoint(node.outputs):
                     raise

@@ -12,9 +12,11 @@ from armcore.graph.ir.nodes import Tensor
 from armcore.graph.ir.views import checked_axis
 from armcore.graph.onnx.movement import flattened
 from armcore.graph.onnx.operands import Operands, lowers, rounded_once
+from armcore.ops.in_numpy import numpy_step
+from armcore.ops.op import broadcast_shapes
 
-BINARY = ("Add", "Sub", "Mul", "Div", "PRelu")
-UNARY = {
+_BINARY = ("Add", "Sub", "Mul", "Div", "PRelu")
+_UNARY = {
     "Exp": "exp",
     "Sqrt": "sqrt",
     "Sigmoid": "sigmoid",
@@ -25,7 +27,7 @@ UNARY = {
 }
 
 
-@lowers(*BINARY)
+@lowers(*_BINARY)
 def _binary(b: Builder, op: Operands) -> Tensor:
     return b.binary(op[0], op[1], op.kind.lower())
 
@@ -47,6 +49,7 @@ def _reciprocal(b: Builder, op: Operands) -> Tensor:
     return b.binary(b.constant(np.array(1, op[0].dtype)), op[0], "div")
 
 
+@numpy_step
 def power(x: np.ndarray, exponent: np.ndarray) -> np.ndarray:
     """Whole numbers stay exact, and a fraction that one of them gives is truncated."""
     if x.dtype == exponent.dtype == np.float32:
@@ -61,25 +64,25 @@ def power(x: np.ndarray, exponent: np.ndarray) -> np.ndarray:
 @lowers("Pow")
 def _power(b: Builder, op: Operands) -> Tensor:
     x, exponent = op[0], op[1]
-    shape = np.broadcast_shapes(x.shape, exponent.shape)
-    if shape == x.shape and exponent.data is not None:
-        if np.all(exponent.data == 2):
+    shape = broadcast_shapes(x.shape, exponent.shape)
+    if shape == x.shape and exponent.constant:
+        if np.all(exponent.elements == 2):
             return b.binary(x, x, "mul")
-        if np.all(exponent.data == 0.5) and x.dtype.kind == "f":
+        if np.all(exponent.elements == 0.5) and x.dtype.kind == "f":
             return b.unary(x, "sqrt")
     return b.numpy(power, [x, exponent], shape, x.dtype)
 
 
-@lowers(*UNARY)
+@lowers(*_UNARY)
 def _unary(b: Builder, op: Operands) -> Tensor:
-    return b.unary(op[0], UNARY[op.kind], op.attribute("alpha"), op.attribute("beta"))
+    return b.unary(op[0], _UNARY[op.kind], op.attribute("alpha"), op.attribute("beta"))
 
 
-def clamp_bounds(op: Operands) -> tuple[float, float] | None:
+def _clamp_bounds(op: Operands) -> tuple[float, float] | None:
     """Those of a Relu or a Clip, unless they are computed or NaN."""
     if op.kind == "Relu":
         return 0, math.inf
-    if any(x and x.data is None for x in op.tensors[1:]):
+    if any(x and x.constant is None for x in op.tensors[1:]):
         return None
     low = op.scalar(1, op.attribute("min", -math.inf))
     high = op.scalar(2, op.attribute("max", math.inf))
@@ -89,7 +92,7 @@ def clamp_bounds(op: Operands) -> tuple[float, float] | None:
 @lowers("Relu", "Clip")
 def _clamp(b: Builder, op: Operands) -> Tensor:
     x = op[0]
-    if bounds := clamp_bounds(op):
+    if bounds := _clamp_bounds(op):
         return b.clamp(x, *bounds)
     for position, operation, name in ((1, "max", "min"), (2, "min", "max")):
         if bound := op.optional(position):
@@ -99,6 +102,7 @@ def _clamp(b: Builder, op: Operands) -> Tensor:
     return x
 
 
+@numpy_step
 def normalization_terms(*statistics: np.ndarray, epsilon: float) -> list[np.ndarray]:
     """The factor, and the offset that goes with it."""
     scale, bias, mean, variance = (array.astype(np.float64) for array in statistics)
@@ -109,14 +113,15 @@ def normalization_terms(*statistics: np.ndarray, epsilon: float) -> list[np.ndar
 @lowers("BatchNormalization")
 def _batch_normalization(b: Builder, op: Operands) -> Tensor:
     x, *statistics = op.inputs
-    channels = x.shape[1:2] or (1,)
+    channels = tuple(map(int, x.shape[1:2])) or (1,)
     if any(statistic.shape != channels for statistic in statistics):
         shapes = [statistic.shape for statistic in statistics]
         raise ValueError(f"the statistics have shapes {shapes}; expected {channels}")
     shape = (*channels, *[1] * (x.ndim - 2))
-    step = functools.partial(normalization_terms, epsilon=op.attribute("epsilon"))
     wide = np.promote_types(x.dtype, np.float32)
-    terms = b.numpy(step, statistics, (2, *shape), wide)
+    terms = b.numpy(
+        normalization_terms, statistics, (2, *shape), wide, epsilon=op.attribute("epsilon")
+    )
     factor, offset, y = b.index(terms, [0]), b.index(terms, [1]), b.cast(x, wide)
     # In float32 the two steps fold into a convolution. Other types keep what would cancel there.
     if x.dtype != np.float32:

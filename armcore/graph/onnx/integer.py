@@ -3,115 +3,52 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armcore.graph.ir.builder import Activation, Builder
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.integer import Layer, Weights, requantized
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.onnx.operands import Operands, lowers
 from armcore.graph.onnx.products import is_weight_matrix, numpy_matmul
 from armcore.graph.onnx.quantize import per_tensor, quantize
 from armcore.graph.onnx.windows import convolve, per_channel
+from armcore.ops.op import broadcast_shapes
 from armcore.quantization import Quantization
-
-# A convolution or a matrix product, given its input, weights, bias and quantisation keywords.
-Layer = Callable[..., Tensor]
-
-
-@dataclass(frozen=True)
-class Weights:
-    """Stored values, with one scale and zero point or one for each index of the output's `axis`."""
-
-    values: np.ndarray
-    scales: np.ndarray
-    zero_points: np.ndarray
-    axis: int
-
-    def __post_init__(self) -> None:
-        sizes = {self.scales.size, self.zero_points.size}
-        if self.values.ndim < 2 or not self.values.size or sizes - {1, self.channels}:
-            raise ValueError(
-                f"weights of shape {self.values.shape} do not fit {self.scales.size} scales "
-                f"and {self.zero_points.size} zero points"
-            )
-
-    @property
-    def channels(self) -> int:
-        return self.values.shape[self.axis]
-
-    def centred(self) -> np.ndarray:
-        inner = self.values.ndim - self.axis - 1
-        return self.values.astype(np.int16) - self.zero_points.reshape(-1, *[1] * inner)
-
-    def largest_sums(self) -> np.ndarray:
-        """A bound on each output channel's sum of products with an 8-bit input."""
-        others = tuple(axis for axis in range(self.values.ndim) if axis != self.axis)
-        return 255 * np.abs(self.centred()).sum(others, np.int64)
-
-    def for_kernels(self, b: Builder, dtype: np.dtype) -> tuple[np.ndarray, Quantization] | None:
-        """The same weights in a form that goes with an input of `dtype`, if there is one."""
-        b.reserve(self.values.shape, np.int16)  # Layers that share weights each convert them.
-        centred, scales = self.centred(), self.scales.astype(np.float32).reshape(-1)
-        one_scale = len(np.unique(scales)) == 1
-        if centred.min() >= -128 and centred.max() <= 127:
-            return centred.astype(np.int8), Quantization(scales[0] if one_scale else scales)
-        if not one_scale or len(np.unique(self.zero_points)) > 1:
-            return None
-        zero_point = int(self.zero_points.flat[0]) + _offset(self.values.dtype, dtype)
-        return (centred + zero_point).astype(dtype), Quantization(scales[0], zero_point)
-
-
-def _offset(source: np.dtype, target: np.dtype) -> int:
-    """What to add to 8-bit values, and their zero point, to keep their meaning in another type."""
-    return int(np.iinfo(target).min - np.iinfo(source).min)
-
-
-def requantized(
-    b: Builder,
-    layer: Layer,
-    x: Tensor,
-    weights: tuple[np.ndarray, Quantization],
-    bias: np.ndarray | None,
-    quant: Quantization,
-    dtype: np.dtype,
-    activation: Activation = None,
-) -> Tensor:
-    """The kernels write their input's type, so the other 8-bit type takes a table afterwards."""
-    shifted = Quantization(quant.scale, quant.zero_point + _offset(dtype, x.dtype))
-    y = layer(
-        x, weights[0], bias, weight_quant=weights[1], output_quant=shifted, activation=activation
-    )
-    if dtype == x.dtype:
-        return y
-    return b.lookup(y, (np.arange(256, dtype=np.uint8) ^ 128).view(dtype), quant)
 
 
 def _sums(b: Builder, layer: Layer, x: Tensor, zero_point: int, weights: Weights) -> Tensor:
     """Exact int32 sums. Weights that fit no kernel are split into int8 parts, which do."""
     x = b.with_quant(x, Quantization(1.0, zero_point))
-    if whole := replace(weights, scales=np.ones(1)).for_kernels(b, x.dtype):
-        return layer(x, whole[0], weight_quant=whole[1])
-    rest, parts = weights.centred(), []
-    while rest.any():
-        part = rest.clip(-128, 127)
-        parts.append(layer(x, part.astype(np.int8), weight_quant=Quantization(1.0)))
-        rest = rest - part
+    if whole := weights._replace(scales=np.ones(1)).for_kernels(b, x.dtype):
+        return layer(x, whole)
+    zeros = weights.zero_points.reshape(-1, *[1] * (weights.codes.ndim - weights.axis - 1))
+    rest = b.binary(b.cast(weights.codes, np.int16), b.constant(zeros.astype(np.int16)), "sub")
+    parts = []
+    while rest.elements.any():
+        part = b.clamp(rest, -128, 127)
+        parts.append(layer(x, b.with_quant(b.cast(part, np.int8), Quantization(1.0))))
+        rest = b.binary(rest, part, "sub")
     return functools.reduce(lambda total, part: b.binary(total, part, "add"), parts)
 
 
-def _weights(op: Operands, values: int, scales: int | None, zero_points: int, axis: int) -> Weights:
-    return Weights(
-        op.constant(values),
-        np.ones(1) if scales is None else op.constant(scales),
-        op.constant(zero_points) if op.optional(zero_points) else np.zeros(1, np.int8),
+def _weights(op: Operands, codes: int, scales: int | None, zeros: int | None, axis: int) -> Weights:
+    weights = Weights(
+        op.constant(codes),
+        op.constant(scales).elements if scales else np.ones(1),
+        op.constant(zeros).elements if zeros and op.optional(zeros) else np.zeros(1, np.int8),
         axis,
     )
+    shape, sizes = weights.codes.shape, (weights.scales.size, weights.zero_points.size)
+    if len(shape) < 2 or 0 in shape or set(sizes) - {1, shape[axis]}:
+        raise ValueError(
+            f"weights of shape {shape} do not fit {sizes[0]} scales and {sizes[1]} zero points"
+        )
+    return weights
 
 
 def _are_constant(*tensors: Tensor | None) -> bool:
-    return all(x.data is not None for x in tensors if x)
+    return all(x.constant for x in tensors if x)
 
 
 def _is_kernel_product(right: Tensor, left_zero: Tensor | None, *rest: Tensor | None) -> bool:
@@ -154,8 +91,9 @@ def _conv_sums(b: Builder, op: Operands, weights: int, zeros: tuple[int, int]) -
 
     if _are_constant(weight_zero):
         return sums(_weights(op, weights, None, zeros[1], 0))
-    plain = Weights(op.constant(weights), np.ones(1), np.zeros(1, np.int8), 0)
-    total, counts = sums(plain), sums(replace(plain, values=np.ones_like(plain.values)))
+    plain = _weights(op, weights, None, None, 0)
+    ones = b.broadcast(b.constant(np.ones((), plain.codes.dtype)), plain.codes.shape)
+    total, counts = sums(plain), sums(plain._replace(codes=ones))
     return _less_product(b, total, counts, per_channel(b, op[zeros[1]], total))
 
 
@@ -180,7 +118,7 @@ def _scaled_sums(
     dtype, quant = op[7].dtype, per_tensor(op, 6)
     scale, zero = _per_row(b, op[6]), _per_row(b, op[7])
     if (op.kind == "QLinearConv" and scale.ndim + zero.ndim) or any(
-        np.broadcast_shapes(x.shape, sums.shape) != sums.shape
+        broadcast_shapes(x.shape, sums.shape) != sums.shape
         for x in (input_scale, weight_scale, scale, zero)
     ):
         raise ValueError(f"the scales or zero points do not fit an output of shape {sums.shape}")
@@ -189,8 +127,8 @@ def _scaled_sums(
     steps = b.binary(b.cast(sums, np.float32), ratio, "mul")
     if quant:
         return b.quantize(steps, Quantization(1.0, quant.zero_point), dtype)
-    step = functools.partial(quantize, precision=steps.dtype, dtype=dtype)
-    return b.numpy(step, [steps, b.constant(np.float32(1)), zero], steps.shape, dtype)
+    inputs = [steps, b.constant(np.float32(1)), zero]
+    return b.numpy(quantize, inputs, steps.shape, dtype, precision=steps.dtype, dtype=dtype)
 
 
 def _one_layer(b: Builder, op: Operands, layer: Layer, axis: int) -> Tensor | None:
@@ -200,9 +138,7 @@ def _one_layer(b: Builder, op: Operands, layer: Layer, axis: int) -> Tensor | No
         return None
     x = b.with_quant(op[0], quant)
     weights = _weights(op, 3, 4, 5, axis).for_kernels(b, x.dtype)
-    return weights and requantized(
-        b, layer, x, weights, bias.data if bias else None, output_quant, op[7].dtype
-    )
+    return weights and requantized(b, layer, (x, weights, bias), output_quant, op[7].dtype)
 
 
 @lowers("QLinearConv")

@@ -12,6 +12,7 @@ from armcore.graph.ir.nodes import Tensor
 from armcore.graph.ir.views import checked_axis
 from armcore.graph.onnx.operands import Operands, distinct_axes, lowers
 from armcore.graph.onnx.tensors import DTYPES
+from armcore.ops.op import broadcast_shapes
 
 
 @lowers("Constant")
@@ -20,7 +21,7 @@ def _constant(b: Builder, op: Operands) -> Tensor:
         raise ValueError(f"Constant has {len(op.node.attributes)} values; expected one")
     ((name, value),) = op.node.attributes.items()
     if name == "value":
-        return b.constant(value)
+        return b.file_constant(value)
     return b.constant(np.array(value, np.float32 if "float" in name else np.int64))
 
 
@@ -32,17 +33,18 @@ def _constant_of_shape(b: Builder, op: Operands) -> Tensor:
 
 @lowers("Shape")
 def _shape(b: Builder, op: Operands) -> Tensor:
-    return b.constant(np.array(op[0].shape[op.attribute("start") : op.attribute("end")], np.int64))
+    sizes = op[0].shape[op.attribute("start") : op.attribute("end")]
+    return b.numbers(sizes, (len(sizes),), np.int64)
 
 
 @lowers("Size")
 def _size(b: Builder, op: Operands) -> Tensor:
-    return b.constant(np.int64(op[0].size))
+    return b.numbers([op[0].size], (), np.int64)
 
 
 @lowers("Expand")
 def _expand(b: Builder, op: Operands) -> Tensor:
-    return b.broadcast(op[0], np.broadcast_shapes(op[0].shape, op.numbers(1)))
+    return b.broadcast(op[0], broadcast_shapes(op[0].shape, op.numbers(1)))
 
 
 @lowers("Identity")
@@ -160,12 +162,12 @@ def _pad(b: Builder, op: Operands) -> Tensor:
         excess = min(x.shape[axis] + min(before, after), 0) if mode == "constant" else 0
         excess = excess if before < after else -excess
         pads[axis] = (before - excess, after + excess)
-    return b.pad(x, pads, mode, pad_value(op) or None)
+    return b.pad(x, pads, mode, _pad_value(op) or None)
 
 
-def pad_value(op: Operands) -> float | Tensor:
+def _pad_value(op: Operands) -> float | Tensor:
     """A tensor if it is computed. Exporters also leave it out by giving an empty one."""
     value = op.optional(2)
-    if value and value.size == 1 and value.data is None:
+    if value and value.size == 1 and value.constant is None:
         return value
     return op.scalar(2) if value and value.size else op.attribute("value", 0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
+from armcore.graph.ir.sizes import pinned
 from armcore.graph.ir.views import checked_axis
 from armcore.graph.onnx.schemas import Schema
 
@@ -60,12 +61,14 @@ class Operands:
     def replaced(self, tensors: dict[int, Tensor]) -> Operands:
         return replace(self, tensors=tuple(tensors.get(i, x) for i, x in enumerate(self.tensors)))
 
-    def constant(self, position: int) -> np.ndarray:
-        data = self[position].data
-        if data is None:
-            name = self.node.schema.operand_name(position)
-            raise ValueError(f"{name} depends on the model's input; expected a constant")
-        return data
+    def constant(self, position: int) -> Tensor:
+        if self[position].constant is None:
+            raise self._not_constant(position)
+        return self[position]
+
+    def _not_constant(self, position: int) -> ValueError:
+        name = self.node.schema.operand_name(position)
+        return ValueError(f"{name} depends on the model's input; expected a constant")
 
     def scalar(self, position: int, default: Any = None) -> Any:
         if self.optional(position) is None:
@@ -73,16 +76,22 @@ class Operands:
         if self[position].size != 1:
             name = self.node.schema.operand_name(position)
             raise ValueError(f"{name} has shape {self[position].shape}; expected one value")
-        return self.constant(position).item()
+        return self.numbers(position)[0]
 
     def numbers(self, position: int, attribute: str = "") -> list[Any]:
-        """A short list, which older opsets keep in `attribute`. Empty if it is left out."""
-        if self.optional(position) is None:
+        """A short list, which older opsets keep in `attribute`. Empty if it is left out.
+
+        Integers that follow from the inputs' sizes may be symbolic.
+        """
+        if (x := self.optional(position)) is None:
             return list(self.attribute(attribute, ()))
-        if self[position].size > 1 << 16:
+        if not x.is_known:
+            raise self._not_constant(position)
+        if x.size > 1 << 16:
             name = self.node.schema.operand_name(position)
-            raise ValueError(f"{name} has shape {self[position].shape}; expected a short list")
-        return self.constant(position).reshape(-1).tolist()
+            raise ValueError(f"{name} has shape {x.shape}; expected a short list")
+        values = x.elements.ravel().tolist()
+        return list(map(pinned, values)) if x.dtype.kind == "f" else values
 
     def reduced_axes(self) -> list[int]:
         everything = () if self.attribute("noop_with_empty_axes") else range(self[0].ndim)

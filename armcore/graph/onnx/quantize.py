@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
+from armcore.graph.ir import steps
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.ir.views import checked_axis
 from armcore.graph.onnx.operands import Operands, lowers
 from armcore.graph.onnx.tensors import DTYPES
+from armcore.ops.in_numpy import numpy_step
 from armcore.quantization import Quantization
 
 BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
@@ -19,7 +19,7 @@ BYTES = (np.dtype(np.uint8), np.dtype(np.int8))
 def per_tensor(op: Operands, position: int) -> Quantization | None:
     """From the scale at `position` and the zero point after it, if each is one constant."""
     parameters = (op[position], op.optional(position + 1))
-    if any(x and (x.data is None or x.size != 1) for x in parameters):
+    if any(x and (x.constant is None or x.size != 1) for x in parameters):
         return None
     scale = op.scalar(position)
     if not 0 < scale < np.inf:
@@ -44,24 +44,22 @@ def _aligned(b: Builder, op: Operands, parameter: Tensor) -> Tensor:
         raise ValueError(f"a scale or zero point has shape {parameter.shape}; expected {expected}")
     if not block:
         return b.reshape(parameter, (length, *[1] * len(inner)))
-    step = partial(spread_blocks, axis=axis, block=block, length=length)
-    return b.numpy(step, [parameter], x.shape, parameter.dtype)
+    settings = {"axis": axis, "block": block, "length": length}
+    return b.numpy(spread_blocks, [parameter], x.shape, parameter.dtype, **settings)
 
 
+@numpy_step
 def spread_blocks(parameter: np.ndarray, *, axis: int, block: int, length: int) -> np.ndarray:
     return parameter.take(np.arange(length) // block, axis)
 
 
+@numpy_step
 def quantize(
     x: np.ndarray, scale: np.ndarray, zero: np.ndarray, *, precision: np.dtype, dtype: np.dtype
 ) -> np.ndarray:
     """NaN gives the zero point, as it does in the kernel."""
     steps = np.rint(x.astype(precision) / scale.astype(precision)).astype(np.float64)
     return np.clip(np.nan_to_num(steps) + zero, np.iinfo(dtype).min, np.iinfo(dtype).max)
-
-
-def dequantize(x: np.ndarray, scale: np.ndarray, zero: np.ndarray) -> np.ndarray:
-    return np.subtract(x, zero, dtype=np.float32) * scale.astype(np.float32)
 
 
 def _parameters(b: Builder, op: Operands) -> list[Tensor]:
@@ -86,8 +84,8 @@ def _quantize_linear(b: Builder, op: Operands) -> Tensor:
     quant = per_tensor(op, 1)
     if quant and dtype in BYTES and precision == np.float32:
         return b.quantize(b.cast(x, precision), quant, dtype)
-    step = partial(quantize, precision=precision, dtype=dtype)
-    return b.numpy(step, [x, *_parameters(b, op)], x.shape, dtype)
+    inputs = [x, *_parameters(b, op)]
+    return b.numpy(quantize, inputs, x.shape, dtype, precision=precision, dtype=dtype)
 
 
 @lowers("DequantizeLinear")
@@ -95,6 +93,6 @@ def _dequantize_linear(b: Builder, op: Operands) -> Tensor:
     x, dtype = op[0], _output_type(op, op[1].dtype)
     if dtype.kind != "f":
         raise ValueError(f"output_dtype is {dtype}; expected a float type")
-    if x.data is None and x.dtype in BYTES and (quant := per_tensor(op, 1)):
+    if x.constant is None and x.dtype in BYTES and (quant := per_tensor(op, 1)):
         return b.cast(b.dequantize(b.with_quant(x, quant)), dtype)
-    return b.numpy(dequantize, [x, *_parameters(b, op)], x.shape, dtype)
+    return b.numpy(steps.dequantize, [x, *_parameters(b, op)], x.shape, dtype)

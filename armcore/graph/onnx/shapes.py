@@ -4,38 +4,38 @@ are accepted only on constants and shapes, and computed while planning."""
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.builder import Builder, reduced_shape
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.onnx.operands import Operands, lowers
+from armcore.ops.in_numpy import numpy_step
+from armcore.ops.op import broadcast_shapes
 
-_ARITHMETIC: dict[str, Callable[..., np.ndarray]] = {
-    "Abs": np.abs,
-    "Ceil": np.ceil,
-    "Floor": np.floor,
-    "Round": np.rint,
-}
-_LOGIC: dict[str, Callable[..., np.ndarray]] = {
-    "Equal": np.equal,
-    "Less": np.less,
-    "LessOrEqual": np.less_equal,
-    "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal,
-    "Not": np.logical_not,
-    "And": np.logical_and,
-    "Or": np.logical_or,
+_ARITHMETIC = {"Abs": "abs", "Ceil": "ceil", "Floor": "floor", "Round": "rint"}
+_LOGIC = {
+    "Equal": "equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Not": "logical_not",
+    "And": "logical_and",
+    "Or": "logical_or",
 }
 CONSTANT_ONLY = (*_ARITHMETIC, *_LOGIC, "Mod", "Where", "Range", "Tile", "ReduceProd")
 
 
-def _folded(
-    b: Builder, op: Operands, function: Callable[..., np.ndarray], dtype: np.dtype
-) -> Tensor:
-    return b.numpy(function, op.inputs, np.broadcast_shapes(*(x.shape for x in op.inputs)), dtype)
+@numpy_step
+def elementwise(*arrays: np.ndarray, function: str) -> np.ndarray:
+    """NumPy's function of that name."""
+    return np.asarray(getattr(np, function)(*arrays))
+
+
+def _folded(b: Builder, op: Operands, function: str, dtype: np.dtype) -> Tensor:
+    shape = broadcast_shapes(*(x.shape for x in op.inputs))
+    return b.numpy(elementwise, op.inputs, shape, dtype, function=function)
 
 
 @lowers(*_ARITHMETIC)
@@ -50,22 +50,33 @@ def _logic(b: Builder, op: Operands) -> Tensor:
 
 @lowers("Mod")
 def _mod(b: Builder, op: Operands) -> Tensor:
-    return _folded(b, op, np.fmod if op.attribute("fmod") else np.mod, op[0].dtype)
+    return _folded(b, op, "fmod" if op.attribute("fmod") else "mod", op[0].dtype)
 
 
 @lowers("Where")
 def _where(b: Builder, op: Operands) -> Tensor:
-    return _folded(b, op, np.where, op[1].dtype)
+    return _folded(b, op, "where", op[1].dtype)
+
+
+@numpy_step
+def count_from(*, start: float, count: int, delta: float) -> np.ndarray:
+    return np.asarray(start + np.arange(count) * delta)
+
+
+@numpy_step
+def tile(x: np.ndarray, *, repeats: tuple[int, ...]) -> np.ndarray:
+    return np.tile(x, repeats)
 
 
 @lowers("Range")
 def _range(b: Builder, op: Operands) -> Tensor:
     start, limit, delta = (op.scalar(position) for position in range(len(op.inputs)))
-    if not delta or not math.isfinite(steps := (limit - start) / delta):
+    is_whole = op[0].dtype.kind != "f"
+    if not delta or not (is_whole or math.isfinite((limit - start) / delta)):
         raise ValueError(f"cannot count from {start} to {limit} in steps of {delta}")
-    count = max(-((start - limit) // delta) if isinstance(delta, int) else math.ceil(steps), 0)
+    count = max(-((start - limit) // delta) if is_whole else math.ceil((limit - start) / delta), 0)
     b.reserve((count,), np.int64)
-    return b.cast(b.constant(start + np.arange(count) * delta), op[0].dtype)
+    return b.numpy(count_from, [], (count,), op[0].dtype, start=start, count=count, delta=delta)
 
 
 @lowers("Tile")
@@ -74,9 +85,10 @@ def _tile(b: Builder, op: Operands) -> Tensor:
     if len(repeats) != x.ndim or min(repeats, default=0) < 0:
         raise ValueError(f"repeats are {repeats}; expected a count for each axis of {x.shape}")
     shape = [size * count for size, count in zip(x.shape, repeats, strict=True)]
-    return b.numpy(partial(np.tile, reps=tuple(repeats)), [x], shape, x.dtype)
+    return b.numpy(tile, [x], shape, x.dtype, repeats=tuple(repeats))
 
 
+@numpy_step
 def product(x: np.ndarray, *, axes: tuple[int, ...]) -> np.ndarray:
     return x.prod(axes, np.float32 if x.dtype == np.float16 else x.dtype)
 
@@ -84,6 +96,5 @@ def product(x: np.ndarray, *, axes: tuple[int, ...]) -> np.ndarray:
 @lowers("ReduceProd")
 def _reduce_prod(b: Builder, op: Operands) -> Tensor:
     axes, keepdims = tuple(op.reduced_axes()), bool(op.attribute("keepdims"))
-    sizes = [1 if axis in axes else size for axis, size in enumerate(op[0].shape)]
-    shape = [size for axis, size in enumerate(sizes) if keepdims or axis not in axes]
-    return b.numpy(partial(product, axes=axes), [op[0]], shape, op[0].dtype)
+    shape = reduced_shape(op[0].shape, axes, keepdims)
+    return b.numpy(product, [op[0]], shape, op[0].dtype, axes=axes)

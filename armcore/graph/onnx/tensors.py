@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from armcore._extras import require
-from armcore.graph.ir.views import MAX_RANK
-from armcore.graph.limits import Limits
+from armcore.graph.limits import MAX_RANK, Limits
 
 onnx = require("onnx", "models")
 

@@ -6,8 +6,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.onnx.operands import Operands, lowers, rounded_once
@@ -40,14 +38,17 @@ def _sliding(op: Operands, x: Tensor, window: Sequence[int]) -> dict[str, Any]:
     if mode not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise ValueError(f"auto_pad is {mode!r}; expected NOTSET, VALID, SAME_UPPER or SAME_LOWER")
 
+    steps = {"stride": _pair(strides), "dilation": _pair(dilations)}
+    if mode in ("VALID", "SAME_UPPER"):
+        return {**steps, "padding": "valid" if mode == "VALID" else "same"}
     padding = [(0, 0)] * (2 - rank)
     for axis, size in enumerate(x.shape[2:]):
-        extent = (window[axis] - 1) * dilations[axis] + 1
-        total = 0 if mode == "VALID" else max(extent - 1 - (size - 1) % strides[axis], 0)
-        before = (total + (mode == "SAME_LOWER")) // 2
-        explicit = pads[axis], pads[axis + rank]
-        padding.append(explicit if mode == "NOTSET" else (before, total - before))
-    return {"stride": _pair(strides), "dilation": _pair(dilations), "padding": tuple(padding)}
+        if mode == "NOTSET":
+            padding.append((pads[axis], pads[axis + rank]))
+        else:
+            total = max((window[axis] - 1) * dilations[axis] - int((size - 1) % strides[axis]), 0)
+            padding.append((total - total // 2, total // 2))
+    return {**steps, "padding": tuple(padding)}
 
 
 def _pair(values: Sequence[int]) -> tuple[int, int]:
@@ -58,8 +59,8 @@ def convolve(
     b: Builder,
     op: Operands,
     x: Tensor,
-    weights: np.ndarray,
-    bias: np.ndarray | None = None,
+    weights: Tensor,
+    bias: Tensor | None = None,
     **options: Any,
 ) -> Tensor:
     """With the node's attributes, and `x` and `weights` in ONNX's layout."""
@@ -67,7 +68,7 @@ def convolve(
     options.update(_sliding(op, x, window), groups=op.attribute("group"))
     if op.attribute("kernel_shape", window) != window:
         raise ValueError(f"kernel_shape does not fit weights of shape {weights.shape}")
-    weights = weights.reshape(*weights.shape[:2], *_pair(window)).transpose(2, 3, 1, 0)
+    weights = b.transpose(b.reshape(weights, (*weights.shape[:2], *_pair(window))), (2, 3, 1, 0))
     return _from_nhwc(b, b.conv2d(_to_nhwc(b, x), weights, bias, **options), x.ndim)
 
 
@@ -87,9 +88,9 @@ def _conv_then_bias(b: Builder, op: Operands) -> Tensor:
 @lowers("Conv")
 def _conv(b: Builder, op: Operands) -> Tensor:
     bias = op.optional(2)
-    if bias and bias.data is None:
+    if bias and bias.constant is None:
         return _conv_then_bias(b, op)
-    return convolve(b, op, op[0], op.constant(1), bias.data if bias else None)
+    return convolve(b, op, op[0], op.constant(1), bias)
 
 
 @lowers("MaxPool", "AveragePool")

@@ -1,70 +1,41 @@
-"""Packs tensors with known lifetimes into one block of memory."""
+"""The blocks of memory in which calls keep their intermediate tensors."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections import deque
 
-ALIGNMENT = 64
+import numpy as np
 
-# Searching for gaps costs the square of the number of live tensors at each step. Past this total,
-# which real networks stay a hundredfold below, tensors are laid end to end instead.
-_MAX_SEARCH = 20_000_000
+from armcore._native.planning import lay_out
+from armcore._native.scheduler import aligned_empty
+from armcore.runtime.tensor import Array
 
+__all__ = ["Arenas", "lay_out"]
 
-class Lifetime(NamedTuple):
-    nbytes: int
-    first: int  # The steps that first write it and last read it.
-    last: int
-
-
-def aligned(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+_BYTE = np.dtype(np.uint8)
+# Fresh pages cost more than the layers that fill them, so a stream of mixed sizes keeps its arena
+# unless that is over twice what a call needs, and this much more.
+_SLACK_BYTES = 16 << 20
 
 
-def _per_step(tensors: Sequence[Lifetime], weight: Callable[[Lifetime], int]) -> list[int]:
-    changes = [0] * (max((tensor.last for tensor in tensors), default=0) + 2)
-    for tensor in tensors:
-        changes[tensor.first] += weight(tensor)
-        changes[tensor.last + 1] -= weight(tensor)
-    return list(itertools.accumulate(changes))
+class Arenas:
+    """One model's idle arenas: at most one for each caller that has run at the same time."""
 
+    def __init__(self) -> None:
+        self._idle: deque[Array] = deque()
 
-def largest_live_set(tensors: Sequence[Lifetime]) -> int:
-    """The bytes that no arena can be smaller than."""
-    return max(_per_step(tensors, lambda tensor: aligned(tensor.nbytes)))
+    def borrow(self, size: int) -> Array:
+        """Each change to the deque is atomic, so callers need no lock."""
+        most = 2 * size + _SLACK_BYTES
+        try:
+            if len(self._idle) > 1 and len(self._idle[0]) > most:
+                self._idle.popleft()  # A lone caller would never come to it.
+            if size <= len(arena := self._idle.pop()) <= most:
+                return arena
+            del arena
+        except IndexError:
+            pass
+        return aligned_empty((size,), _BYTE)
 
-
-def pack(tensors: Sequence[Lifetime]) -> tuple[list[int], int]:
-    """Each tensor's offset, and the arena's size: the best of a few greedy orders."""
-    if sum(count * count for count in _per_step(tensors, lambda _: 1)) > _MAX_SEARCH:
-        *offsets, size = itertools.accumulate((aligned(t.nbytes) for t in tensors), initial=0)
-        return offsets, size
-    live = _per_step(tensors, lambda tensor: aligned(tensor.nbytes))
-    priorities: list[Callable[[Lifetime], tuple[int, ...]]] = [
-        lambda t: (-t.nbytes, t.first),
-        lambda t: (-max(live[t.first : t.last + 1]), t.first),
-        lambda t: (-t.nbytes * (t.last - t.first + 1), t.first),
-    ]
-    return min((_pack_in_order(tensors, key) for key in priorities), key=lambda found: found[1])
-
-
-def _pack_in_order(
-    tensors: Sequence[Lifetime], priority: Callable[[Lifetime], tuple[int, ...]]
-) -> tuple[list[int], int]:
-    """Puts each tensor in the lowest gap that is free for its whole life."""
-    offsets, size = [0] * len(tensors), 0
-    taken: dict[int, list[tuple[int, int]]] = {}
-    for index in sorted(range(len(tensors)), key=lambda index: priority(tensors[index])):
-        nbytes, first, last = tensors[index]
-        steps = [taken.setdefault(step, []) for step in range(first, last + 1)]
-        offset, nbytes = 0, aligned(nbytes)
-        for start, stop in sorted(set().union(*steps)):
-            if offset + nbytes <= start:
-                break
-            offset = max(offset, stop)
-        for spans in steps:
-            spans.append((offset, offset + nbytes))
-        offsets[index], size = offset, max(size, offset + nbytes)
-    return offsets, size
+    def give_back(self, arena: Array) -> None:
+        self._idle.append(arena)

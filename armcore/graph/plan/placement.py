@@ -1,38 +1,36 @@
-"""Decides where each tensor lies, and turns nodes into steps over those places.
+"""Decides where each tensor lies, and has each Op emit its steps over those places.
 
 Views are read where they are, and the parts of a concatenation are written straight into it.
-A copy is added only where an operator cannot take the strides that this would give it.
+A copy is added only where an Op cannot take the strides that this would give it.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore.graph.ir.layout import Layout
-from armcore.graph.ir.nodes import Node, Tensor
-from armcore.ops.movement.copy import Copy
-from armcore.ops.operator import Operator
-from armcore.runtime.kernel import Kernel
-from armcore.runtime.tensor import TensorInfo
-
-_MAX_COPY_RANK = 6
+from armcore.graph.ir.nodes import Graph, LayerErrors, Node, Tensor
+from armcore.graph.plan.emission import Work, emitted
+from armcore.ops.constants import Constant
+from armcore.ops.movement.copy import Concat, Copy, copying
+from armcore.ops.op import Fact, Openness
+from armcore.runtime.tensor import Shape, TensorInfo
 
 
-@dataclass(frozen=True, eq=False)
 class Storage:
-    """A block of memory: an input, an output, a constant (`data` is set), or part of the arena."""
+    """A block of memory. A preset one follows from constants and sizes, so a plan fills it once."""
 
-    nbytes: int
-    data: np.ndarray | None = None
+    __slots__ = ("constant", "is_preset", "nbytes")
+
+    def __init__(self, nbytes: int, constant: Constant | None, is_preset: bool) -> None:
+        self.nbytes, self.constant, self.is_preset = nbytes, constant, is_preset
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     storage: Storage
     offset: int
     info: TensorInfo
@@ -41,130 +39,137 @@ class Place:
         info = TensorInfo(tuple(shape), tuple(strides), self.info.dtype)
         return Place(self.storage, self.offset + offset, info)
 
-    def as_dense(self, shape: tuple[int, ...]) -> Place:
-        return Place(self.storage, self.offset, TensorInfo.dense(shape, self.info.dtype))
+    def as_dense(self, shape: Shape) -> Place:
+        return Place(self.storage, self.offset, _dense(shape, self.info.dtype))
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
+    """The first `written` places are outputs. `node` is None for a copy that placement adds."""
+
     name: str
-    work: Operator | Kernel | Callable[..., np.ndarray]  # An operator until it is configured.
-    output: Place
-    inputs: tuple[Place, ...]
-
-    @property
-    def places(self) -> tuple[Place, ...]:
-        return (self.output, *self.inputs)
+    work: Callable[..., Any]
+    is_kernel: bool
+    places: tuple[Place, ...]
+    written: int = 1
+    node: Node | None = None
 
 
-def _new_place(x: Tensor) -> Place:
-    return Place(Storage(x.nbytes, x.data), 0, TensorInfo.dense(x.shape, x.dtype))
+def _dense(shape: Shape, dtype: np.dtype[Any]) -> TensorInfo:
+    strides, stride = [], dtype.itemsize
+    for size in reversed(shape):
+        strides.append(stride)
+        stride = stride * size
+    return TensorInfo(shape, tuple(strides[::-1]), dtype)
 
 
-def _is_whole(x: Tensor) -> bool:
-    """Whether it is its base, at most reshaped."""
-    return x.size == x.base.size and x.layout.is_contiguous
-
-
-def _has_residual(node: Node) -> bool:
-    return node.kind == "conv2d" and len(node.inputs) > 1
+def _new_place(x: Fact, is_preset: bool = False) -> Place:
+    return Place(Storage(x.nbytes, x.constant, is_preset), 0, _dense(x.shape, x.dtype))
 
 
 class Placement:
     """`steps` compute the graph, from the places in `inputs` to those in `outputs`."""
 
-    def __init__(
-        self,
-        nodes: Sequence[Node],
-        operators: Mapping[Node, Operator],
-        inputs: Sequence[Tensor],
-        outputs: Sequence[tuple[str, Tensor]],
-    ) -> None:
-        self._operators = operators
-        self._producers = {node.output: node for node in nodes}
+    def __init__(self, graph: Graph, names: Sequence[str], openness: Openness) -> None:
+        self._openness = openness
+        self._producers = {x: node for node in graph.nodes for x in node.outputs}
         self._readers: defaultdict[Tensor, list[Node]] = defaultdict(list)
-        self._viewed = {x.base for _, x in outputs if x.plain.view}
-        for node in nodes:
+        self._viewed = {x.base for x in graph.outputs if x.plain.is_view}
+        self._varying = set(graph.inputs)
+        for node in graph.nodes:
             for x in node.inputs:
-                self._readers[x.base].append(node)
-                if x.view:
-                    self._viewed.add(x.base)
-        self._homes = {x: _new_place(x) for x in inputs}
-        self._copies: dict[tuple[Tensor, Layout], Place] = {}
-        self.inputs = [self._homes[x] for x in inputs]
-        self.outputs = [
-            Place(Storage(x.nbytes), 0, TensorInfo.dense(x.shape, x.dtype)) for _, x in outputs
-        ]
+                if x.constant is None:
+                    self._note_read(node, x.plain)
+        self._homes: dict[Fact, Place] = {x: _new_place(x) for x in graph.inputs}
+        self._copies: dict[tuple[Tensor, Hashable], Place] = {}
+        self.inputs = [self._homes[x] for x in graph.inputs]
+        self.outputs = [_new_place(Fact(x.shape, x.dtype)) for x in graph.outputs]
         self.steps: list[Step] = []
 
-        for (_, x), place in zip(outputs, self.outputs, strict=True):
-            self._settle(x, place)
-        for node in reversed(nodes):
-            self._homes.setdefault(node.output, _new_place(node.output))
-            for x, slot in self._slots(node):
-                self._settle(x, slot)
-        for node in nodes:
-            self._emit(node)
-        for (name, x), place in zip(outputs, self.outputs, strict=True):
+        for x, place in zip(graph.outputs, self.outputs, strict=True):
+            self._settle(x.plain, place)
+        for node in reversed(graph.nodes):
+            for x in node.outputs:
+                if x not in self._homes:
+                    self._homes[x] = _new_place(x, x not in self._varying)
+            if type(node.op) is Concat:
+                for x, slot in self._slots(node):
+                    self._settle(x, slot)
+        for node in graph.nodes:
+            with LayerErrors(node.name):
+                self._emit(node)
+        for name, x, place in zip(names, graph.outputs, self.outputs, strict=True):
             self._copy(name, x.plain, place)
+
+    def _note_read(self, node: Node, x: Tensor) -> None:
+        self._readers[x.base].append(node)
+        if x.is_view:
+            self._viewed.add(x.base)
+        if x.base in self._varying:
+            self._varying.update(node.outputs)
 
     def _slots(self, node: Node) -> Iterator[tuple[Tensor, Place]]:
         """Where each part of a concatenation must end up."""
-        if node.kind == "concat":
-            whole, axis, start = self._homes[node.output], node.options["axis"], 0
-            for x in node.inputs:
-                yield x, whole.moved(start * whole.info.strides[axis], x.shape, whole.info.strides)
-                start += x.shape[axis]
+        whole, axis, start = self._homes[node.output], node.op.axis, 0
+        strides = whole.info.strides
+        for x in node.inputs:
+            yield x.plain, whole.moved(start * strides[axis], x.shape, strides)
+            start += x.shape[axis]
 
     def _settle(self, x: Tensor, place: Place) -> None:
         """Has `x` computed in `place`, if it has no home yet and all that touch it can cope."""
         base = x.base
         if base in self._homes or base not in self._producers:
             return
-        if place.info.is_dense and _is_whole(x):
+        if place.storage.is_preset == (base in self._varying):
+            return
+        if place.info.is_dense and x.is_whole:
             self._homes[base] = place.as_dense(base.shape)
         elif base not in self._viewed:
             users = (self._producers[base], *self._readers[base])
-            if all(self._accepts(node, base, place) for node in users):
+            if all(_accepts(node, base, place) for node in users):
                 self._homes[base] = place
-
-    def _accepts(self, node: Node, x: Tensor, place: Place) -> bool:
-        if _has_residual(node) and x in (node.output, node.inputs[1]):
-            return place.info.is_dense  # The residual and the output must share their strides.
-        return node not in self._operators or self._operators[node]._accepts(place.info)
 
     def _locate(self, x: Tensor) -> Place:
         """A tensor with a strided layout. The base of a view is always contiguous."""
         if x.base not in self._homes:
             self._homes[x.base] = _new_place(x.base)  # A constant.
         home, itemsize = self._homes[x.base], x.dtype.itemsize
-        if not x.view:
+        if not x.is_view:
             return home
         strides = [stride * itemsize for stride in x.layout.strides]
         return home.moved(x.layout.offset * itemsize, x.shape, strides)
 
     def _read(self, node: Node, x: Tensor) -> Place:
-        if not x.view or x.layout.is_strided:
+        if not x.is_view or x.layout.is_strided:
             place = self._locate(x)
-            if not x.view or self._accepts(node, x, place):
+            if not x.is_view or _accepts(node, x, place):
                 return place
-        key = (x.base, x.layout)
+        key = (x.base, x.layout.key)
         if key not in self._copies:
-            self._copies[key] = _new_place(x)
+            self._copies[key] = _new_place(x, x.base not in self._varying)
             self._copy(f"{node.name} (input)", x, self._copies[key])
         return self._copies[key]
 
     def _emit(self, node: Node) -> None:
-        output = self._homes[node.output]
-        if node.kind == "concat":
+        if type(node.op) is Concat:
             for x, slot in self._slots(node):
                 self._copy(node.name, x, slot)
-        elif node.kind == "copy":
-            self._copy(node.name, node.inputs[0], output)
+        elif type(node.op) is Copy:
+            self._copy(node.name, node.inputs[0].plain, self._homes[node.output])
         else:
-            inputs = tuple(self._read(node, x) for x in node.inputs)
-            operator = self._operators.get(node) or node.options["function"]
-            self.steps.append(Step(node.name, operator, output, inputs))
+            for work in emitted(node, self._openness):
+                self._add_step(node, work)
+
+    def _add_step(self, node: Node, work: Work) -> None:
+        places = []
+        for x in work.operands:
+            if isinstance(x, Tensor):
+                places.append(self._read(node, x.plain))
+            else:  # A temporary.
+                is_preset = node.output not in self._varying
+                places.append(self._homes.setdefault(x, _new_place(x, is_preset)))
+        written = max(1, sum(x in node.outputs for x in work.operands[: len(node.outputs)]))
+        self.steps.append(Step(node.name, work.function, work.is_kernel, (*places,), written, node))
 
     def _copy(self, name: str, x: Tensor, target: Place) -> None:
         """Copies `x` unless it is there already. Each factor of its layout becomes an axis."""
@@ -183,6 +188,12 @@ class Placement:
                 for position in range(len(axis))
             ]
             target = target.moved(0, sizes, target_strides)
-        if (source.storage, source.offset) != (target.storage, target.offset):
-            operator = Copy() if len(x.layout.factors) <= _MAX_COPY_RANK else np.asarray
-            self.steps.append(Step(name, operator, target, (source,)))
+        if source.storage is not target.storage or source.offset != target.offset:
+            self.steps.append(Step(name, *copying(len(x.layout.factors)), (target, source)))
+
+
+def _accepts(node: Node, x: Tensor, place: Place) -> bool:
+    epilogue = getattr(node.op, "epilogue", None)
+    if epilogue and epilogue.residual and (x is node.output or x.base is node.inputs[3].base):
+        return place.info.is_dense  # The residual and the output must share their strides.
+    return bool(node.op.accepts(place.info))

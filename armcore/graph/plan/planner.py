@@ -1,78 +1,181 @@
-"""From a graph to a plan: passes, operators, placement, fusion over row bands, and kernels."""
+"""One model's builds and plans: made once between all callers, and dropped when long unused."""
 
 from __future__ import annotations
 
-import difflib
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from armcore.graph.ir.nodes import Graph, Node, Tensor, layer_errors, needed_nodes
+from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.nodes import Graph, Node, Tensor, needed_nodes
+from armcore.graph.ir.sizes import SizeProgram
 from armcore.graph.limits import Limits
-from armcore.graph.operators import OPERATORS, OperatorPool
-from armcore.graph.plan.fusion import fuse_steps
-from armcore.graph.plan.placement import Placement, Step
+from armcore.graph.plan.bands import with_runs_gathered
+from armcore.graph.plan.build import Build
+from armcore.graph.plan.placement import Placement
 from armcore.graph.plan.plan import Plan
-from armcore.graph.rewrite import passes
-from armcore.ops.operator import Operator
-from armcore.runtime.tensor import TensorInfo
+from armcore.graph.rewrite import WEIGHTED, optimized, with_integer_layers
+from armcore.graph.source import Source, admits
+from armcore.ops.constants import ConstantStore
+from armcore.ops.op import Openness
+from armcore.runtime.locks import ProcessLock
+from armcore.runtime.tensor import Shape
+
+MOST_PLANS = 256
+MOST_BUILDS = 16
+# Grids and masks that follow from the input's size belong to a plan, and can be large.
+_MOST_PRESET_BYTES = 64 << 20
+
+Shapes = tuple[Shape, ...]
+Names = tuple[str, ...]
 
 
-def named_tensor(graph: Graph, name: str) -> Tensor:
-    if name not in graph.named:
-        similar = difflib.get_close_matches(str(name), graph.named)
+class Options(NamedTuple):
+    """In an unpickled model, a kernel filter that matches nothing only warns."""
+
+    rounding: str
+    kernels: dict[str, str]
+    optimize: bool
+    limits: Limits
+    unpickled: bool
+
+
+def _similar(name: str, names: Sequence[str], cutoff: float) -> list[str]:
+    import difflib  # Only errors need it.
+
+    return difflib.get_close_matches(str(name), names, cutoff=cutoff)
+
+
+def _named_tensor(named: dict[str, Tensor], name: str) -> Tensor:
+    if name not in named:
+        similar = _similar(name, list(named), 0.6)
         hint = f"similar names are {similar}" if similar else "see tensor_names()"
         raise ValueError(f"the model has no tensor named {name!r}; {hint}")
-    return graph.named[name]
+    return named[name]
+
+
+def _openness(source: Source) -> Openness:
+    shapes = [spec.shape for spec in source.inputs]
+    if any(shape is None or None in shape[1:] for shape in shapes):
+        return Openness.ANY
+    return Openness.BATCH if any(shape and shape[0] is None for shape in shapes) else Openness.NONE
 
 
 class Planner:
-    """Holds one model's options."""
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source, self.options = source, options
+        self._openness = _openness(source)
+        self._constants = ConstantStore()
+        self._plans: dict[tuple[Shapes, Names], Plan] = {}
+        self._builds: list[tuple[object, Build]] = []  # The most recently used is last.
+        self._clock = itertools.count(1)
+        self._lock = ProcessLock()
 
-    def __init__(
-        self, kernels: dict[str, str], optimize: bool, limits: Limits, *, unpickled: bool
-    ) -> None:
-        self.kernels = kernels
-        self.optimize = optimize
-        self.limits = limits
-        self._pool = OperatorPool(unpickled)
+    def plan(self, shapes: Shapes, names: Names) -> Plan:
+        plan = self._plans.get((shapes, names))
+        if plan is None:
+            with self._lock.held():
+                plan = self._plans.get((shapes, names)) or self._new_plan(shapes, names)
+        plan._last_use = next(self._clock)
+        return plan
 
-    def plan(self, graph: Graph, names: Sequence[str]) -> Plan:
-        weighted = {node.name for node in graph.nodes if node.kind in passes.WEIGHTED}
-        for name in self.kernels.keys() - weighted:
-            similar = difflib.get_close_matches(str(name), weighted, cutoff=0)
+    def graph(self, shapes: Shapes, names: Names) -> Graph:
+        """The layers as the file defines them, for these very sizes and with nothing fused."""
+        self._check_shapes(shapes)
+        with self._lock.held():
+            builder, graph = self._lowered(shapes, names)
+            return with_integer_layers(graph, builder) if self.options.optimize else graph
+
+    def _new_plan(self, shapes: Shapes, names: Names) -> Plan:
+        self._check_shapes(shapes)
+        kind = names, tuple(map(len, shapes))
+        sizes = [size for size, is_open in self._axes(shapes) if is_open]
+        for index, (its_kind, build) in reversed(list(enumerate(self._builds))):
+            if its_kind == kind and (values := build.sizes.evaluate(sizes)) is not None:
+                del self._builds[index]
+                break
+        else:
+            build = self._build(shapes, sizes, names)
+            values = build.sizes.examples
+        self._builds = [*self._builds[1 - MOST_BUILDS :], (kind, build)]
+        plan = build.plan(values)
+        self._make_room(len(plan._preset))
+        self._plans[shapes, names] = plan
+        return plan
+
+    def _make_room(self, preset_bytes: int) -> None:
+        plans = self._plans
+        if preset_bytes:
+            preset_bytes += sum([len(plan._preset) for plan in plans.values()])
+        while len(plans) >= MOST_PLANS or (plans and preset_bytes > _MOST_PRESET_BYTES):
+            oldest = min(plans, key=lambda key: plans[key]._last_use)
+            preset_bytes -= len(plans.pop(oldest)._preset)
+
+    def _check_shapes(self, shapes: Shapes) -> None:
+        for shape, spec in zip(shapes, self.source.inputs, strict=True):
+            if not admits(spec, shape):
+                raise ValueError(f"input {spec.name!r} has shape {shape}; expected {spec.shape}")
+
+    def _axes(self, shapes: Shapes) -> list[tuple[int, bool]]:
+        """Each size of each input, and whether the file leaves it open."""
+        return [
+            (size, spec.shape is None or spec.shape[axis] is None)
+            for shape, spec in zip(shapes, self.source.inputs, strict=True)
+            for axis, size in enumerate(shape)
+        ]
+
+    def _build(self, shapes: Shapes, open_sizes: list[int], names: Names) -> Build:
+        """Where the file needs the sizes' values, as for weights that follow from them, the build
+        serves these sizes alone. So does one that fails, whose error then stands."""
+        if any(size > 1 for size in open_sizes):
+            program = SizeProgram(open_sizes)
+            symbols = iter(program.inputs)
+            sizes = (next(symbols) if is_open else size for size, is_open in self._axes(shapes))
+            symbolic = tuple(tuple(itertools.islice(sizes, len(shape))) for shape in shapes)
+            try:
+                return self._built(symbolic, names, program)
+            except ValueError:
+                pass
+        program = SizeProgram(open_sizes)
+        program.pin_inputs()
+        return self._built(shapes, names, program)
+
+    def _built(self, shapes: Shapes, names: Names, program: SizeProgram) -> Build:
+        kernels, optimize, limits = self.options[1:4]
+        builder, graph = self._lowered(shapes, names)
+        if optimize:
+            graph = with_runs_gathered(optimized(with_integer_layers(graph, builder), builder))
+        if kernels:
+            graph = graph._replace(nodes=list(map(self._filtered, graph.nodes)))
+        placed = Placement(graph, names, self._openness)
+        return Build(placed, program, kernels if optimize else None, limits)
+
+    def _lowered(self, shapes: Shapes, names: Names) -> tuple[Builder, Graph]:
+        options = self.options
+        builder = Builder(options.rounding, options.limits, self._constants)
+        specs = zip(shapes, self.source.inputs, strict=True)
+        inputs = [builder.tensor(shape, spec.dtype, spec.quantization) for shape, spec in specs]
+        named = self.source.lower(builder, inputs)
+        self._check_kernel_names(builder.nodes)
+        outputs = tuple(builder.stored(_named_tensor(named, name)) for name in names)
+        nodes = needed_nodes(builder.nodes, outputs)
+        # Layers may share one buffer in the file, but each may pack a copy.
+        weights = sum(node.inputs[1].nbytes for node in nodes if type(node.op) in WEIGHTED)
+        options.limits.check_bytes(weights, "the layers' weights")
+        return builder, Graph(tuple(inputs), nodes, outputs)
+
+    def _check_kernel_names(self, nodes: Sequence[Node]) -> None:
+        weighted = [node.name for node in nodes if type(node.op) in WEIGHTED]
+        for name in self.options.kernels.keys() - set(weighted):
             raise ValueError(
                 f"kernels names {name!r}, which is not a convolution or matrix product; "
-                f"the nearest names of those are {similar}"
+                f"the nearest names of those are {_similar(name, list(set(weighted)), 0)}"
             )
-        outputs = [named_tensor(graph, name) for name in names]
-        nodes = needed_nodes(graph.nodes, outputs)
-        # Layers may share one buffer in the file, but each packs a copy.
-        weights = (node.options["weights"] for node in nodes if node.kind in passes.WEIGHTED)
-        self.limits.check_bytes(sum(array.nbytes for array in weights), "the layers' weights")
-        if self.optimize:
-            nodes = passes.optimize(nodes, outputs)
 
-        operators = {node: self._operator(node) for node in nodes if node.kind in OPERATORS}
-        placed = Placement(nodes, operators, graph.inputs, list(zip(names, outputs, strict=True)))
-        steps = placed.steps
-        if self.optimize:
-            steps = fuse_steps(steps, placed.outputs, alone=self.kernels)
-        steps = [_configured(step) for step in steps]
-        return Plan(steps, placed.inputs, placed.outputs, list(operators.values()), self.limits)
-
-    def _operator(self, node: Node) -> Operator:
-        with layer_errors(node.name):
-            if node.kind in passes.WEIGHTED and node.name in self.kernels:
-                node = replace(node, options={**node.options, "kernel": self.kernels[node.name]})
-            operator = self._pool.get(node)
-            if node.kind in passes.WEIGHTED:  # The builder has had the others validate.
-                operator._infer(TensorInfo.dense(node.inputs[0].shape, node.inputs[0].dtype))
-            return operator
-
-
-def _configured(step: Step) -> Step:
-    if not isinstance(step.work, Operator):
-        return step
-    with layer_errors(step.name):
-        kernel = step.work._configure(*(place.info for place in step.places))
-        return replace(step, work=kernel.for_network())
+    def _filtered(self, node: Node) -> Node:
+        if type(node.op) not in WEIGHTED or node.name not in self.options.kernels:
+            return node
+        kernel, lenient = self.options.kernels[node.name], self.options.unpickled
+        op = replace(node.op, kernel=kernel, lenient=lenient)
+        return Node(op, node.name, node.inputs, node.outputs)

@@ -77,7 +77,7 @@ class TFLiteSource:
         for index in self._constants:
             data = declared[index].data
             assert data is not None
-            values[index] = builder.constant(data, declared[index].quant)
+            values[index] = builder.file_constant(data, declared[index].quant)
         for operator in self._operators:
             if self._is_needed(operator):
                 self._lower(builder, operator, values)

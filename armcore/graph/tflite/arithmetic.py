@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from functools import partial
 
 import numpy as np
 
@@ -11,11 +10,14 @@ from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.tflite.operands import Operands, lowers
 from armcore.ops.codes import BYTE_TYPES, check_dtype
+from armcore.ops.in_numpy import numpy_step
+from armcore.ops.op import broadcast_shapes
 from armcore.ops.pointwise.division import divide_codes
 
 _CLAMPS = {"RELU": (0, None), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 
 
+@numpy_step
 def divide_integers(a: np.ndarray, b: np.ndarray, *, layer: str) -> np.ndarray:
     """Rounds towards zero."""
     if not b.all():
@@ -48,11 +50,10 @@ def _binary(builder: Builder, op: Operands) -> Tensor:
     _check_one_scale(op, 2)
     if op.kind != "DIV" or a.dtype.kind == "f" or a.dtype != b.dtype:
         return builder.binary(a, b, op.kind.lower(), activation=activation, output_quant=op.quant)
-    shape, limits = np.broadcast_shapes(a.shape, b.shape), activation or (-math.inf, math.inf)
+    shape, limits = broadcast_shapes(a.shape, b.shape), activation or (-math.inf, math.inf)
     if op.quant is not None:
-        step = partial(divide_codes, quants=op.quants, limits=limits)
-        return builder.numpy(step, [a, b], shape, a.dtype)
-    y = builder.numpy(partial(divide_integers, layer=op.name), [a, b], shape, a.dtype)
+        return builder.numpy(divide_codes, [a, b], shape, a.dtype, quants=op.quants, limits=limits)
+    y = builder.numpy(divide_integers, [a, b], shape, a.dtype, layer=op.name)
     return builder.clamp(y, *activation) if activation else y
 
 

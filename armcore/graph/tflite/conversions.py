@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 import numpy as np
 
 from armcore._fixed_point import Multiplier, round_away
+from armcore.graph.ir import steps
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.tflite.file import FileTensor
 from armcore.graph.tflite.operands import Operands, lowers
 from armcore.ops.codes import BYTE_TYPES, FLOAT32, check_dtype, checked_quant
+from armcore.ops.in_numpy import numpy_step
 from armcore.quantization import Quantization
 
 
+@numpy_step
 def quantize_along_axis(
-    x: np.ndarray, *, scales: np.ndarray, zero_points: np.ndarray, dtype: np.dtype
+    x: np.ndarray, scales: np.ndarray, zero_points: np.ndarray, *, dtype: np.dtype
 ) -> np.ndarray:
     steps = round_away(np.nan_to_num(x / scales))
     return np.clip(steps + zero_points, np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
-def dequantize_along_axis(
-    codes: np.ndarray, *, scales: np.ndarray, zero_points: np.ndarray
-) -> np.ndarray:
-    return np.asarray(np.subtract(codes, zero_points, dtype=np.float32) * scales)
-
-
+@numpy_step
 def requantize_int32(
     x: np.ndarray, *, source: Quantization, target: Quantization, dtype: np.dtype
 ) -> np.ndarray:
@@ -37,6 +33,7 @@ def requantize_int32(
     return np.clip(steps + target.zero_point, np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
+@numpy_step
 def truncate_saturating(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
     """Floats as integers. NaN gives the largest, as in LiteRT."""
     limits = np.iinfo(dtype)
@@ -46,11 +43,14 @@ def truncate_saturating(x: np.ndarray, *, dtype: np.dtype) -> np.ndarray:
     return np.where(fits, whole, dtype.type(limits.max))
 
 
+def _affine(builder: Builder, x: Tensor, declared: FileTensor) -> list[Tensor]:
+    return [x, *map(builder.constant, declared.affine(x.shape).values())]
+
+
 def dequantize(builder: Builder, x: Tensor, declared: FileTensor) -> Tensor:
-    if x.data is None and x.quant is not None:
+    if x.constant is None and x.quant is not None:
         return builder.dequantize(x)
-    step = partial(dequantize_along_axis, **declared.affine(x.shape))
-    return builder.numpy(step, [x], x.shape, np.float32)
+    return builder.numpy(steps.dequantize, _affine(builder, x, declared), x.shape, np.float32)
 
 
 @lowers("DEQUANTIZE")
@@ -67,24 +67,22 @@ def _quantize(builder: Builder, op: Operands) -> Tensor:
     if x.dtype.kind == "f" and op.quant is not None:
         return builder.quantize(x, op.quant, dtype, ties="away")
     if x.dtype == FLOAT32:
-        step = partial(quantize_along_axis, **op.output.affine(x.shape), dtype=dtype)
-    elif x.dtype == np.int32:
-        affine = op.declared(0).affine(x.shape)
-        source = Quantization(affine["scales"].ravel(), affine["zero_points"])
-        step = partial(
-            requantize_int32,
-            source=checked_quant("the input's quantisation", source, x.dtype),
-            target=checked_quant("the output's quantisation", op.quant, dtype),
-            dtype=dtype,
-        )
-    else:
+        inputs = _affine(builder, x, op.output)
+        return builder.numpy(quantize_along_axis, inputs, x.shape, dtype, dtype=dtype)
+    if x.dtype != np.int32:
         return builder.unary(x, "requantize", output_quant=op.quant, output_dtype=dtype)
-    return builder.numpy(step, [x], x.shape, dtype)
+    affine = op.declared(0).affine(x.shape)
+    given = Quantization(affine["scales"].ravel(), affine["zero_points"])
+    source = checked_quant("the input's quantisation", given, x.dtype)
+    target = checked_quant("the output's quantisation", op.quant, dtype)
+    return builder.numpy(
+        requantize_int32, [x], x.shape, dtype, source=source, target=target, dtype=dtype
+    )
 
 
 @lowers("CAST")
 def _cast(builder: Builder, op: Operands) -> Tensor:
     x, dtype = op[0], op.output.dtype
     if x.dtype.kind == "f" and dtype.kind in "iu":
-        return builder.numpy(partial(truncate_saturating, dtype=dtype), [x], x.shape, dtype)
+        return builder.numpy(truncate_saturating, [x], x.shape, dtype, dtype=dtype)
     return builder.cast(x, dtype)

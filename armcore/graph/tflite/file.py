@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore.graph.ir.views import MAX_RANK
-from armcore.graph.limits import Limits
+from armcore.graph.limits import MAX_RANK, Limits
 from armcore.graph.tflite.schema import OPERATORS, OPTIONS, TABLES, TENSOR_TYPES
 from armcore.graph.tflite.tables import TableReader
 from armcore.quantization import Quantization

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -13,11 +12,13 @@ from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.ir.views import checked_axis
 from armcore.graph.tflite.operands import Operands, lowers
+from armcore.ops.in_numpy import numpy_step
 from armcore.runtime.window import MAX_DIMENSIONS
 
 _ALL = slice(None)
 
 
+@numpy_step
 def gather_in_batches(
     x: np.ndarray, indices: np.ndarray, *, axis: int, batch_axes: int, layer: str
 ) -> np.ndarray:
@@ -63,7 +64,7 @@ def _pad(builder: Builder, op: Operands) -> Tensor:
         return builder.pad(x, pads)
     if (value := op[2]).size != 1 or value.dtype != x.dtype:
         raise ValueError(f"the value is {value.dtype} {value.shape}; expected one {x.dtype}")
-    return builder.pad(x, pads, value=value if value.data is None else value.data.item())
+    return builder.pad(x, pads, value=value.elements.item() if value.constant else value)
 
 
 @lowers("MIRROR_PAD")
@@ -181,8 +182,8 @@ def _gather(builder: Builder, op: Operands) -> Tensor:
             f"with {batch_axes} batch dimensions"
         )
     shape = (*x.shape[:axis], *indices.shape[batch_axes:], *x.shape[axis + 1 :])
-    step = partial(gather_in_batches, axis=axis, batch_axes=batch_axes, layer=op.name)
-    return builder.numpy(step, [x, indices], shape, x.dtype)
+    settings = {"axis": axis, "batch_axes": batch_axes, "layer": op.name}
+    return builder.numpy(gather_in_batches, [x, indices], shape, x.dtype, **settings)
 
 
 @lowers("TRANSPOSE")
@@ -223,7 +224,7 @@ def _fill(builder: Builder, op: Operands) -> Tensor:
 
 @lowers("SHAPE")
 def _shape(builder: Builder, op: Operands) -> Tensor:
-    return builder.constant(np.array(op[0].shape, op.output.dtype))
+    return builder.numbers(op[0].shape, (op[0].ndim,), op.output.dtype)
 
 
 @lowers("SPACE_TO_DEPTH", "DEPTH_TO_SPACE")

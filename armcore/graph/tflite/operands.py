@@ -82,15 +82,16 @@ class Operands:
         return self._operator.options.get(name, default)
 
     def integers(self, position: int, count: int | None = None) -> list[int]:
-        data = self[position].data
-        if data is None:
+        """Those that follow from the inputs' sizes may be symbolic."""
+        x = self[position]
+        if not x.is_known:
             raise ValueError(f"input {position} of {self.kind} is computed; expected a constant")
-        if data.dtype.kind not in "iu" or count not in (None, data.size) or data.size > 1 << 16:
+        if x.dtype.kind not in "iu" or count not in (None, x.size) or x.size > 1 << 16:
             raise ValueError(
-                f"input {position} of {self.kind} is {data.dtype} of shape {data.shape}; "
+                f"input {position} of {self.kind} is {x.dtype} of shape {x.shape}; "
                 f"expected {'a few' if count is None else count} integers"
             )
-        return data.reshape(-1).tolist()
+        return x.elements.ravel().tolist()
 
     def pairs(self, position: int, count: int) -> list[tuple[int, int]]:
         """Amounts to pad or crop by."""

@@ -2,52 +2,54 @@
 
 from __future__ import annotations
 
-from armcore.ops.operator import Operator
-from armcore.ops.walk import COLUMN_STEP, Axis, axes_of, merged, walking_kernel
-from armcore.runtime.cpu import ISA, kernels
-from armcore.runtime.kernel import Kernel
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armcore.ops.op import Configure, Fact, KernelOp, Op, Openness
+from armcore.ops.walk import copy_kernel
 from armcore.runtime.tensor import TensorInfo
-
-# A shorter contiguous run moves as one cell, which leaves the kernel two more loops to run.
-_CELL_BYTES = 64
-# A core copies about this much per cycle, once the data is beyond its L1 cache.
-BYTES_PER_CYCLE = 16
+from armcore.runtime.window import MAX_DIMENSIONS
 
 
-def check_element_size(x: TensorInfo) -> None:
-    if x.dtype.hasobject or x.dtype.itemsize not in (1, 2, 4, 8):
-        raise TypeError(f"x has dtype {x.dtype}; expected plain elements of 1, 2, 4 or 8 bytes")
+def check_element_size(dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject or dtype.itemsize not in (1, 2, 4, 8):
+        raise TypeError(f"x has dtype {dtype}; expected plain elements of 1, 2, 4 or 8 bytes")
 
 
-class Copy(Operator):
+def copying(rank: int) -> tuple[Callable[..., Any], bool]:
+    """What copies so many axes, and whether that is a kernel."""
+    return (copy_kernel, True) if rank <= MAX_DIMENSIONS else (np.copyto, False)
+
+
+@dataclass(frozen=True)
+class Copy(KernelOp):
     """out[...] = x, for any strides on either side."""
 
-    def _infer(self, x: TensorInfo) -> TensorInfo:
-        check_element_size(x)
-        return TensorInfo.dense(x.shape, x.dtype)
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        (x,) = inputs
+        check_element_size(x.dtype)
+        return (Fact(x.shape, x.dtype, x.quant),)
 
-    def _accepts(self, info: TensorInfo) -> bool:
+    def accepts(self, info: TensorInfo) -> bool:
         return True
 
-    def _configure(self, output: TensorInfo, x: TensorInfo) -> Kernel:
-        size = x.dtype.itemsize
-        axes = axes_of(x.shape, output.strides, x.strides)
-        axes = merged(sorted(axes, key=lambda axis: abs(axis.strides[0])))
-        if (
-            len(axes) > 1
-            and axes[0].strides == (size, size)
-            and axes[0].extent * size <= _CELL_BYTES
-        ):
-            size *= axes.pop(0).extent
-        axes = axes or [Axis(1, (size, size))]
-        path, steps, cycles = "copy", (max(COLUMN_STEP // size, 1), 1), size / BYTES_PER_CYCLE
-        if axes[0].strides != (size, size):
-            path, cycles = "copy_strided", cycles + 0.5
-            across = [axis for axis in axes[1:] if axis.strides[1] == size]
-            if axes[0].strides[0] == size and across:
-                axes.remove(across[0])
-                axes.insert(1, across[0])
-                path, steps, cycles = "transpose", (steps[0], steps[0]), 2 * size / BYTES_PER_CYCLE
-        name = f"{ISA}_x{8 * x.dtype.itemsize}_{path}"
-        routine = kernels("movement").copy
-        return walking_kernel(name, routine, axes, {"size": size}, cycles=cycles, steps=steps)
+    def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
+        return copy_kernel
+
+
+@dataclass(frozen=True)
+class Concat(Op):
+    """It emits nothing itself: a plan has each part written in its place, or else copies it."""
+
+    axis: int
+
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        first, axis = inputs[0], self.axis
+        shape = (*first.shape[:axis], sum(x.shape[axis] for x in inputs), *first.shape[axis + 1 :])
+        return (Fact(shape, first.dtype, first.quant),)
+
+    def accepts(self, info: TensorInfo) -> bool:
+        return True

@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from armcore._fixed_point import round_away
 from armcore.ops.codes import LAYER_TYPES, check_choice, check_dtype
-from armcore.ops.conv.geometry import as_pair
+from armcore.ops.conv.geometry import LARGEST_EXTENT, Pair
 from armcore.ops.movement.copy import check_element_size
-from armcore.ops.operator import Operator
-from armcore.ops.walk import check_image, image_axes, kernel_name, vector_cycles, walking_kernel
+from armcore.ops.op import Configure, Fact, KernelOp, Openness
+from armcore.ops.walk import (
+    check_image,
+    image_axes,
+    kernel_name,
+    vector_cycles,
+    walking_kernel,
+)
 from armcore.runtime.cpu import kernels
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import Array, TensorInfo, address_of
@@ -74,76 +81,71 @@ def _tflite_positions(length: int, size: int, coordinates: str, mode: str, dtype
     return np.asarray(round_away(positions) if corners else np.floor(positions))
 
 
-class Resize(Operator):
-    """Resizes to `size`, or by `scales`. The other arguments are those of ONNX's Resize.
+@dataclass(frozen=True)
+class Resize(KernelOp):
+    """Resizes to `size`. `scales`, if given, place the samples; they and the other fields are
+    those of ONNX's Resize. `rule="tflite"` uses LiteRT's arithmetic, and ignores `nearest`."""
 
-    `rule="tflite"` places samples with LiteRT's arithmetic, and ignores `nearest`.
-    """
+    size: Pair
+    mode: str = "nearest"
+    scales: tuple[float, float] | None = None
+    coordinates: str = "half_pixel"
+    nearest: str = "round_prefer_floor"
+    rule: str = "onnx"
 
-    def __init__(
-        self,
-        size: Any = None,
-        *,
-        scales: tuple[float, float] | None = None,
-        mode: str = "nearest",
-        coordinates: str = "half_pixel",
-        nearest: str = "round_prefer_floor",
-        rule: str = "onnx",
-    ) -> None:
-        check_choice("mode", mode, ("nearest", "linear"))
-        check_choice("rule", rule, ("onnx", "tflite"))
-        check_choice("nearest", nearest, _NEAREST)
-        known = _COORDINATES if rule == "onnx" else _TFLITE_COORDINATES
-        check_choice("coordinates", coordinates, known)
-        if size is None and scales is None:
-            raise ValueError("size and scales are both missing; expected at least one")
+    takes_half = False
+
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        (x,), scales = inputs, self.scales
+        check_choice("mode", self.mode, ("nearest", "linear"))
+        check_choice("rule", self.rule, ("onnx", "tflite"))
+        check_choice("nearest", self.nearest, _NEAREST)
+        known = _COORDINATES if self.rule == "onnx" else _TFLITE_COORDINATES
+        check_choice("coordinates", self.coordinates, known)
         if scales is not None and not (len(scales) == 2 and all(0 < s < math.inf for s in scales)):
             raise ValueError(f"scales must be two positive numbers, got {scales!r}")
-        self._size = None if size is None else as_pair(size, "size")
-        self._scales = () if scales is None else tuple(map(float, scales))
-        self._mode, self._coordinates, self._nearest, self._rule = mode, coordinates, nearest, rule
-
-    def _infer(self, x: TensorInfo) -> TensorInfo:
-        if self._mode == "linear":
+        if not all(1 <= size <= LARGEST_EXTENT for size in self.size):
+            raise ValueError(f"size must be 1 to {LARGEST_EXTENT}, got {self.size}")
+        if self.mode == "linear":
             check_dtype("x", x.dtype, LAYER_TYPES)
-        check_element_size(x)
+        check_element_size(x.dtype)
         check_image(x)
-        size = self._size or [int(n * s) for n, s in zip(x.shape[1:3], self._scales, strict=True)]
-        return TensorInfo.dense((x.shape[0], *size, x.shape[3]), x.dtype)
+        return (Fact((x.shape[0], *self.size, x.shape[3]), x.dtype, x.quant),)
+
+    def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
+        return self._configure
 
     def _samples(self, x: TensorInfo, axis: int, size: int) -> Array:
         length = x.shape[axis]
-        if self._rule == "tflite":
-            positions = _tflite_positions(length, size, self._coordinates, self._mode, x.dtype)
+        if self.rule == "tflite":
+            positions = _tflite_positions(length, size, self.coordinates, self.mode, x.dtype)
         else:
-            scale = self._scales[axis - 1] if self._scales else None
-            positions = onnx_positions(length, size, scale, self._coordinates)
-        if self._mode == "nearest":
-            positions = _NEAREST[self._nearest](positions)
+            scale = self.scales[axis - 1] if self.scales else None
+            positions = onnx_positions(length, size, scale, self.coordinates)
+        if self.mode == "nearest":
+            positions = _NEAREST[self.nearest](positions)
         low, high = (np.clip(f(positions), 0, length - 1) for f in (np.floor, np.ceil))
         samples = np.empty(size, _SAMPLE)
         samples["low"] = low.astype(np.int64) * x.strides[axis]
         samples["high"] = high.astype(np.int64) * x.strides[axis]
         # Beyond an edge both samples are one pixel. Only uint8's float rounding sees the weight.
         samples["weight"] = np.where((low < high) | (x.dtype == np.uint8), positions - low, 0)
-        if self._rule == "onnx" and x.dtype == np.float32:
+        if self.rule == "onnx" and x.dtype == np.float32:
             # Two halves of a pixel are that pixel even if it is infinite, where 0 of it is NaN.
             samples["weight"][low == high] = 0.5
         return samples
 
     def _configure(self, output: TensorInfo, x: TensorInfo) -> Kernel:
         down, across = (self._samples(x, axis, output.shape[axis]) for axis in (1, 2))
-        is_linear = self._mode == "linear"
+        is_linear, interpolations = self.mode == "linear", kernels("movement").interpolations
         arguments = {
             "down": address_of(down),
             "across": address_of(across),
-            "interpolation": kernels("movement").interpolations[
-                f"linear_{x.dtype}" if is_linear else "nearest"
-            ],
+            "interpolation": interpolations[f"linear_{x.dtype}" if is_linear else "nearest"],
             "size": x.dtype.itemsize,
         }
         return walking_kernel(
-            kernel_name(x.dtype, f"resize_{self._mode}"),
+            kernel_name(x.dtype, f"resize_{self.mode}"),
             kernels("movement").resize,
             image_axes(output, x),
             arguments,

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
-
-import numpy as np
 
 from armcore._fixed_point import Multiplier
 from armcore.ops.codes import (
@@ -17,32 +17,23 @@ from armcore.ops.codes import (
     code_bounds,
     flip_of,
 )
-from armcore.ops.conv.geometry import activation_bounds
-from armcore.ops.epilogue import Epilogue
-from armcore.ops.operator import Operator
+from armcore.ops.epilogue import NO_EPILOGUE, Epilogue
+from armcore.ops.op import Axes, Configure, Fact, KernelOp, Openness, broadcast_shapes
+from armcore.ops.pointwise.unary import FUNCTION_CYCLES
 from armcore.ops.walk import (
-    axes_of,
+    Walker,
     kernel_name,
-    merged,
     vector_cycles,
-    walking_kernel,
-    with_dense_columns,
 )
 from armcore.quantization import Quantization
 from armcore.runtime.cpu import kernels
-from armcore.runtime.kernel import Hints, Kernel, Mws
-from armcore.runtime.tensor import Array, Shape, TensorInfo
+from armcore.runtime.tensor import TensorInfo
 
 _QUANTIZED_OPERATIONS = ("add", "sub", "mul", "prelu")
 _OPERATIONS = (*_QUANTIZED_OPERATIONS, "div", "max", "min")
 _HEADROOM = 2**20  # LiteRT raises both terms of a sum by this much before it rescales them.
 _MOST_FOR_A_SUM = 7.5  # That leaves it three bits to shift into. LiteRT stops at 1.
 _NO_ESTIMATE = {"a_factor": 0, "b_factor": 0, "bias": 0, "shift": 0, "doubt": 1}
-
-
-def _broadcast_strides(x: TensorInfo, rank: int) -> Shape:
-    own = (0 if size == 1 else stride for size, stride in zip(x.shape, x.strides, strict=True))
-    return (0,) * (rank - len(x.shape)) + tuple(own)
 
 
 def _multipliers(operation: str, quants: list[Quantization]) -> list[Multiplier]:
@@ -70,52 +61,53 @@ def _estimate(multipliers: list[Multiplier], zero_points: list[int], sign: int) 
     return dict(a_factor=a_factor, b_factor=b_factor, bias=bias, shift=shift, doubt=2 * error)
 
 
-class Binary(Operator):
-    """`a` with `b`, broadcast as in NumPy; on 8-bit data, as LiteRT's reference kernels do it."""
+@dataclass(frozen=True)
+class Binary(KernelOp):
+    """`a` with `b`, broadcast as in NumPy; on 8-bit data, as LiteRT's reference kernels do it.
 
-    def __init__(
-        self,
-        operation: str,
-        *,
-        activation: Any = None,
-        a_quant: Quantization | None = None,
-        b_quant: Quantization | None = None,
-        output_quant: Quantization | None = None,
-    ) -> None:
-        check_choice("operation", operation, _OPERATIONS)
-        self._operation, self._limits = operation, activation_bounds(activation)
-        self._quants = {"output_quant": output_quant, "a_quant": a_quant, "b_quant": b_quant}
+    If the epilogue is a PReLU, its slopes are a third input.
+    """
 
-    def __call__(  # type: ignore[override]
-        self, a: Any, b: Any, out: Any = None, *, hints: Hints | None = None, mws: Mws | None = None
-    ) -> Array:
-        return self._run((a, b), out, hints, mws)
+    operation: str
+    epilogue: Epilogue = NO_EPILOGUE
+    output_quant: Quantization | None = None
 
-    def _accepts(self, info: TensorInfo) -> bool:
+    axes = Axes.POINTWISE
+    takes_half = False
+
+    def accepts(self, info: TensorInfo) -> bool:
         return info.has_dense_rows or info.strides[-1] == 0
 
-    def _checked_quants(self, dtype: np.dtype[Any]) -> list[Quantization]:
-        return [checked_quant(name, quant, dtype) for name, quant in self._quants.items()]
+    def streamed(self, inputs: Sequence[Fact]) -> Sequence[Fact]:
+        return inputs[:2]
 
-    def _infer(self, a: TensorInfo, b: TensorInfo) -> TensorInfo:
-        takes_codes = self._operation in _QUANTIZED_OPERATIONS
+    def with_epilogue(self, epilogue: Epilogue) -> Binary | None:
+        if epilogue.residual or epilogue.table or (epilogue.function and self.output_quant):
+            return None
+        return replace(self, epilogue=epilogue)
+
+    def _checked_quants(self, a: Fact, b: Fact) -> list[Quantization]:
+        quants = {"output_quant": self.output_quant, "a_quant": a.quant, "b_quant": b.quant}
+        return [checked_quant(name, quant, a.dtype) for name, quant in quants.items()]
+
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        a, b = inputs[:2]
+        check_choice("operation", self.operation, _OPERATIONS)
+        takes_codes = self.operation in _QUANTIZED_OPERATIONS
         check_dtype("a", a.dtype, LAYER_TYPES if takes_codes else (FLOAT32,))
         check_dtype("b", b.dtype, (a.dtype,))
         if a.dtype != FLOAT32:
-            self._checked_quants(a.dtype)
-        try:
-            return TensorInfo.dense(np.broadcast_shapes(a.shape, b.shape), a.dtype)
-        except ValueError:
-            raise ValueError(f"shapes {a.shape} and {b.shape} do not broadcast") from None
+            self._checked_quants(a, b)
+        return (Fact(broadcast_shapes(a.shape, b.shape), a.dtype, self.output_quant),)
 
-    def _quantized_arguments(self, dtype: np.dtype[Any]) -> dict[str, Any]:
-        quants = self._checked_quants(dtype)
-        zero_points = [quant.zero_point + flip_of(dtype) for quant in quants]
-        multipliers = _multipliers(self._operation, quants)
-        sign = {"add": 1, "sub": -1}.get(self._operation)
-        low, high = code_bounds(self._limits, quants[0], dtype)
+    def _quantized_arguments(self, a: Fact, b: Fact) -> dict[str, Any]:
+        quants, flip = self._checked_quants(a, b), flip_of(a.dtype)
+        zero_points = [quant.zero_point + flip for quant in quants]
+        multipliers = _multipliers(self.operation, quants)
+        sign = {"add": 1, "sub": -1}.get(self.operation)
+        low, high = code_bounds((self.epilogue.low, self.epilogue.high), quants[0], a.dtype)
         return {
-            "flip": flip_of(dtype),
+            "flip": flip,
             "zero_points": zero_points,
             "multipliers": [multiplier._asdict() for multiplier in multipliers],
             "estimate": _estimate(multipliers, zero_points, sign) if sign else _NO_ESTIMATE,
@@ -123,19 +115,19 @@ class Binary(Operator):
             "high": high,
         }
 
-    def _configure(self, output: TensorInfo, a: TensorInfo, b: TensorInfo) -> Kernel:
-        strides = (_broadcast_strides(x, len(output.shape)) for x in (a, b))
-        axes = merged(axes_of(output.shape, output.strides, *strides))
-        module = kernels("elementwise")
+    def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
+        a, b, *rest = inputs
+        module, keep = kernels("elementwise"), None
         if a.dtype == FLOAT32:
-            routine, arguments = module.binary, {"epilogue": Epilogue(*self._limits).struct()[0]}
+            epilogue, keep = self.epilogue.struct(*(x.constant.value for x in rest if x.constant))
+            routine, arguments = module.binary, {"epilogue": epilogue}
         else:
-            routine, arguments = module.quantized_binary, self._quantized_arguments(a.dtype)
-        return walking_kernel(
-            kernel_name(a.dtype, self._operation),
+            routine, arguments = module.quantized_binary, self._quantized_arguments(a, b)
+        return Walker(
+            kernel_name(a.dtype, self.operation),
             routine,
-            with_dense_columns(axes, (a.dtype.itemsize,) * 3, broadcast=True),
-            {"operation": module.operations[self._operation], **arguments},
-            cycles=vector_cycles(5),
+            {"operation": module.operations[self.operation], **arguments},
+            cycles=vector_cycles(5 + FUNCTION_CYCLES.get(self.epilogue.function, 0)),
             flops=1,
-        )
+            keep=keep,
+        ).binary

@@ -11,6 +11,7 @@ import numpy as np
 
 from armcore._fixed_point import Multiplier, high_multiply, reciprocal, rounding_shift
 from armcore.ops.codes import quantized_bounds
+from armcore.ops.in_numpy import numpy_step
 from armcore.quantization import Quantization
 
 Quants = tuple[Quantization, Quantization, Quantization]
@@ -36,6 +37,7 @@ def _quotients(quants: Quants, limits: tuple[float, float], dtype: np.dtype) -> 
     return np.asarray(np.clip(steps + target.zero_point, *bounds).astype(dtype))
 
 
+@numpy_step
 def divide_codes(
     a: np.ndarray, b: np.ndarray, *, quants: Quants, limits: tuple[float, float]
 ) -> np.ndarray:

@@ -2,41 +2,39 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from armcore.ops.codes import BYTE_TYPES, check_dtype
 from armcore.ops.epilogue import Epilogue
-from armcore.ops.operator import Operator
-from armcore.ops.walk import elementwise_axes, kernel_name, walking_kernel
+from armcore.ops.op import Axes, Configure, Fact, KernelOp, Openness
+from armcore.ops.walk import Walker, kernel_name
+from armcore.quantization import Quantization
 from armcore.runtime.cpu import kernels
-from armcore.runtime.kernel import Kernel
-from armcore.runtime.tensor import Array, TensorInfo, aligned_copy, as_array
 
 
-def lookup_kernel(table: Array, output: TensorInfo, x: TensorInfo) -> Kernel:
-    epilogue, keep = Epilogue(table=table.tobytes()).struct()
-    return walking_kernel(
-        kernel_name(x.dtype, "lookup"),
-        kernels("elementwise").unary,
-        elementwise_axes(output, x),
-        {"epilogue": epilogue},
-        cycles=0.5,
-        keep=keep,
-    )
+@dataclass(frozen=True)
+class Lookup(KernelOp):
+    """The byte of `table` that each raw input byte picks, for uint8 or int8 on either side."""
 
+    table: bytes
+    dtype: np.dtype[Any]
+    output_quant: Quantization | None = None
 
-class Lookup(Operator):
-    """table[x.view(uint8)], for uint8 or int8 on either side."""
+    axes = Axes.POINTWISE
 
-    def __init__(self, table: Any) -> None:
-        self._table = aligned_copy(as_array(table, "table"))
-        check_dtype("table", self._table.dtype, BYTE_TYPES)
-        if self._table.shape != (256,):
-            raise ValueError(f"table has shape {self._table.shape}; expected (256,)")
-
-    def _infer(self, x: TensorInfo) -> TensorInfo:
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        (x,) = inputs
         check_dtype("x", x.dtype, BYTE_TYPES)
-        return TensorInfo.dense(x.shape, self._table.dtype)
+        check_dtype("table", self.dtype, BYTE_TYPES)
+        if len(self.table) != 256:
+            raise ValueError(f"table has shape ({len(self.table)},); expected (256,)")
+        return (Fact(x.shape, self.dtype, self.output_quant),)
 
-    def _configure(self, output: TensorInfo, x: TensorInfo) -> Kernel:
-        return lookup_kernel(self._table, output, x)
+    def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
+        epilogue, keep = Epilogue(table=self.table).struct()
+        name, routine = kernel_name(inputs[0].dtype, "lookup"), kernels("elementwise").unary
+        return Walker(name, routine, {"epilogue": epilogue}, cycles=0.5, keep=keep).elementwise

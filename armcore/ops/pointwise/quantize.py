@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from armcore.ops.codes import BYTE_TYPES, FLOAT32, check_choice, check_dtype, checked_quant, flip_of
-from armcore.ops.operator import Operator
+from armcore.ops.op import Axes, Configure, Fact, KernelOp, Openness
+from armcore.ops.standalone import Standalone
 from armcore.ops.walk import (
+    Walker,
     axes_of,
-    elementwise_axes,
     kernel_name,
     merged,
     vector_cycles,
-    walking_kernel,
 )
 from armcore.quantization import Quantization
 from armcore.runtime.cpu import LANES, kernels
@@ -22,20 +25,20 @@ from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import Array, TensorInfo, address_of
 
 
-def _check_scales(quantization: Quantization, x: TensorInfo, codes: np.dtype[Any]) -> None:
-    checked_quant("quantization", quantization, codes, channels=x.shape[-1] if x.shape else 1)
+def _check_scales(quant: Quantization | None, x: Fact, codes: np.dtype[Any]) -> Quantization:
+    return checked_quant("quantization", quant, codes, channels=x.shape[-1] if x.shape else 1)
 
 
-def _conversion_kernel(
-    direction: str, quant: Quantization, output: TensorInfo, x: TensorInfo, ties_away: bool = False
-) -> Kernel:
-    codes = x.dtype if output.dtype == FLOAT32 else output.dtype
+def _along_channels(walker: Walker, output: TensorInfo, x: TensorInfo) -> Kernel:
+    channels, *outer = axes_of(x.shape, output.strides, x.strides)
+    return walker.over([channels, *merged(outer)])
+
+
+def _conversion(
+    direction: str, quant: Quantization, codes: np.dtype[Any], ties_away: bool = False
+) -> Configure:
     per_channel = np.size(quant.scale) > 1
-    if per_channel:
-        channels, *outer = axes_of(x.shape, output.strides, x.strides)
-        axes, scales = [channels, *merged(outer)], np.array(quant.scale, np.float32)
-    else:
-        axes, scales = elementwise_axes(output, x), np.full(LANES, quant.scale, np.float32)
+    scales = np.full(len(quant.scale) if per_channel else LANES, quant.scale, np.float32)
     arguments = {
         "scales": address_of(scales),
         "scale_step": per_channel,
@@ -43,47 +46,54 @@ def _conversion_kernel(
         "flip": flip_of(codes),
         "ties_away": ties_away,
     }
-    return walking_kernel(
+    walker = Walker(
         kernel_name(codes, direction),
         getattr(kernels("elementwise"), direction),
-        axes,
         arguments,
         cycles=vector_cycles(6),
         flops=1,
         keep=scales,
     )
+    return partial(_along_channels, walker) if per_channel else walker.elementwise
 
 
-class Quantize(Operator):
+@dataclass(frozen=True)
+class Quantize(KernelOp):
     """round(x / scale) + zero_point, saturated. Ties go to "even" (ONNX) or "away" (TFLite)."""
 
-    def __init__(self, quantization: Quantization, dtype: Any, *, ties: str = "even") -> None:
-        self._quantization, self._dtype, self._ties = quantization, np.dtype(dtype), ties
-        check_dtype("the output", self._dtype, BYTE_TYPES)
-        check_choice("ties", ties, ("even", "away"))
+    quant: Quantization
+    dtype: np.dtype[Any]
+    ties: str = "even"
 
-    def _infer(self, x: TensorInfo) -> TensorInfo:
+    axes = Axes.POINTWISE
+    takes_half = False
+
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        (x,) = inputs
+        check_dtype("the output", self.dtype, BYTE_TYPES)
+        check_choice("ties", self.ties, ("even", "away"))
         check_dtype("x", x.dtype, (FLOAT32,))
-        _check_scales(self._quantization, x, self._dtype)
-        return TensorInfo.dense(x.shape, self._dtype)
+        return (Fact(x.shape, self.dtype, _check_scales(self.quant, x, self.dtype)),)
 
-    def _configure(self, output: TensorInfo, x: TensorInfo) -> Kernel:
-        return _conversion_kernel("quantize", self._quantization, output, x, self._ties == "away")
+    def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
+        return _conversion("quantize", self.quant, self.dtype, self.ties == "away")
 
 
-class Dequantize(Operator):
+@dataclass(frozen=True)
+class Dequantize(KernelOp):
     """scale * (q - zero_point), in float32."""
 
-    def __init__(self, quantization: Quantization) -> None:
-        self._quantization = quantization
+    axes = Axes.POINTWISE
 
-    def _infer(self, x: TensorInfo) -> TensorInfo:
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        (x,) = inputs
         check_dtype("q", x.dtype, (*BYTE_TYPES, np.dtype(np.int32)))
-        _check_scales(self._quantization, x, x.dtype)
-        return TensorInfo.dense(x.shape, FLOAT32)
+        _check_scales(x.quant, x, x.dtype)
+        return (Fact(x.shape, FLOAT32),)
 
-    def _configure(self, output: TensorInfo, x: TensorInfo) -> Kernel:
-        return _conversion_kernel("dequantize", self._quantization, output, x)
+    def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
+        (x,) = inputs
+        return _conversion("dequantize", _check_scales(x.quant, x, x.dtype), x.dtype)
 
 
 def quantize(x: Any, quantization: Quantization, dtype: Any) -> Array:
@@ -91,7 +101,7 @@ def quantize(x: Any, quantization: Quantization, dtype: Any) -> Array:
 
     Ties go to even, and NaN to the zero point. Per-channel scales run along the last axis.
     """
-    return Quantize(quantization, dtype)(x)
+    return Standalone(Quantize(quantization, np.dtype(dtype)))(x)
 
 
 def dequantize(q: Any, quantization: Quantization) -> Array:
@@ -99,4 +109,4 @@ def dequantize(q: Any, quantization: Quantization) -> Array:
 
     Per-channel scales run along the last axis.
     """
-    return Dequantize(quantization)(q)
+    return Standalone(Dequantize(), [quantization])(q)

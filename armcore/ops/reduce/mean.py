@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from armcore._fixed_point import Multiplier
@@ -15,7 +17,7 @@ from armcore.ops.codes import (
     checked_quant,
     flip_of,
 )
-from armcore.ops.operator import Operator
+from armcore.ops.op import Axes, Configure, Fact, KernelOp, Openness
 from armcore.ops.walk import (
     COLUMN_STEP,
     Axis,
@@ -34,54 +36,76 @@ from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import Shape, TensorInfo
 
 _LARGEST_RATIO = 2**21  # Beyond it a sum could wrap, where it should saturate.
+_NO_RESCALING = {"bias": 0, "zero_point": 0, "multiplier": Multiplier(0, 0)._asdict()}
 
 
-class Mean(Operator):
+def _rescaling(source: Quantization, target: Quantization, flip: int, count: int) -> dict[str, Any]:
+    ratio = Multiplier.ratio(source.scale, target.scale, _LARGEST_RATIO)
+    return {
+        "bias": -(source.zero_point + flip) * count,
+        "zero_point": target.zero_point + flip,
+        "multiplier": ratio.divided_by(count)._asdict(),
+    }
+
+
+@dataclass(frozen=True)
+class Mean(KernelOp):
     """numpy.mean; on 8-bit data, TFLite's MEAN as LiteRT's reference kernel computes it."""
 
-    def __init__(
-        self,
-        axes: Iterable[int],
-        *,
-        keepdims: bool = False,
-        input_quant: Quantization | None = None,
-        output_quant: Quantization | None = None,
-    ) -> None:
-        self._axes, self._keepdims = tuple(axes), keepdims
-        self._input_quant, self._output_quant = input_quant, output_quant
+    reduced: tuple[int, ...]
+    keepdims: bool = True
+    output_quant: Quantization | None = None
 
-    def _reduced(self, x: TensorInfo) -> Shape:
-        return tuple(sorted({checked_axis(axis, x.shape) for axis in self._axes}))
+    axes = Axes.ALONG
+    takes_half = False
 
-    def _rescaling(self, x: TensorInfo, count: int) -> dict[str, Any]:
-        if x.dtype == FLOAT32:
-            return {"bias": 0, "zero_point": 0, "multiplier": Multiplier(0, 0)._asdict()}
-        check_summed_codes(count)
-        source = checked_quant("input_quant", self._input_quant, x.dtype)
-        target = checked_quant("output_quant", self._output_quant, x.dtype)
-        ratio = Multiplier.ratio(source.scale, target.scale, _LARGEST_RATIO)
-        return {
-            "bias": -(source.zero_point + flip_of(x.dtype)) * count,
-            "zero_point": target.zero_point + flip_of(x.dtype),
-            "multiplier": ratio.divided_by(count)._asdict(),
-        }
+    def in_order(self, order: Shape) -> tuple[Shape, Mean]:
+        places = sorted(map(order.index, self.reduced))
+        if places[-1] - places[0] >= len(places):  # The kernel reduces adjacent axes.
+            order = tuple(sorted(order, key=lambda axis: axis not in self.reduced))
+            places = list(range(len(places)))
+        return order, replace(self, reduced=tuple(places))
 
-    def _infer(self, x: TensorInfo) -> TensorInfo:
+    def _checked_axes(self, shape: Shape) -> Shape:
+        return tuple(sorted({checked_axis(axis, shape) for axis in self.reduced}))
+
+    def _quants(self, x: Fact) -> tuple[Quantization, Quantization]:
+        source = checked_quant("input_quant", x.quant, x.dtype)
+        return source, checked_quant("output_quant", self.output_quant, x.dtype)
+
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        (x,) = inputs
         check_dtype("x", x.dtype, LAYER_TYPES)
-        reduced = self._reduced(x)
+        reduced = self._checked_axes(x.shape)
         count = math.prod(x.shape[axis] for axis in reduced)
         if count == 0:
-            raise ValueError(f"x has shape {x.shape}, so axes {self._axes} hold nothing to average")
-        self._rescaling(x, count)
+            raise ValueError(f"x has shape {x.shape}, so axes {reduced} hold nothing to average")
+        if x.dtype != FLOAT32:
+            check_summed_codes(count)
+            self._quants(x)
         sizes = (1 if axis in reduced else size for axis, size in enumerate(x.shape))
         kept = (size for axis, size in enumerate(x.shape) if axis not in reduced)
-        return TensorInfo.dense(sizes if self._keepdims else kept, x.dtype)
+        return (Fact(tuple(sizes if self.keepdims else kept), x.dtype, self.output_quant),)
 
-    def _configure(self, output: TensorInfo, x: TensorInfo) -> Kernel:
-        size, reduced = x.dtype.itemsize, self._reduced(x)
-        kept = tuple(axis for axis in range(len(x.shape)) if axis not in reduced)
+    def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
+        (x,) = inputs
+        reduced = self._checked_axes(x.shape)
+        kept = tuple(axis for axis in range(x.ndim) if axis not in reduced)
+        quants = None if x.dtype == FLOAT32 else self._quants(x)
+        return partial(self._configure, kernel_name(x.dtype, "mean"), reduced, kept, quants)
+
+    def _configure(
+        self,
+        name: str,
+        reduced: Shape,
+        kept: Shape,
+        quants: tuple[Quantization, Quantization] | None,
+        output: TensorInfo,
+        x: TensorInfo,
+    ) -> Kernel:
+        size = x.dtype.itemsize
         outer, inner = x.transposed(kept), x.transposed(reduced)
-        output = output.transposed(kept) if self._keepdims else output
+        output = output.transposed(kept) if self.keepdims else output
         axes = merged(axes_of(outer.shape, output.strides, outer.strides)) or [Axis(1, (0, 0))]
         # The order of a float sum follows from the shape alone, so strides never change a result.
         along = len(x.shape) - 1 in reduced and x.shape[-1] >= LANES
@@ -92,12 +116,12 @@ class Mean(Operator):
             "strides": padded([line.strides[0] for line in lines], 0),
             "lines": inner.size // lines[0].extent,
             "along": along,
-            "quantized": x.dtype != FLOAT32,
+            "quantized": quants is not None,
             "flip": flip_of(x.dtype),
-            **self._rescaling(x, inner.size),
+            **(_rescaling(*quants, flip_of(x.dtype), inner.size) if quants else _NO_RESCALING),
         }
         return walking_kernel(
-            kernel_name(x.dtype, "mean"),
+            name,
             kernels("reduction").mean,
             axes if along else with_dense_columns(axes, (size, size)),
             arguments,

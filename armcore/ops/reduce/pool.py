@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,22 +13,25 @@ import numpy as np
 from armcore.ops.codes import (
     FLOAT32,
     LAYER_TYPES,
+    check_choice,
     check_dtype,
     check_summed_codes,
     checked_quant,
     code_bounds,
     flip_of,
 )
-from armcore.ops.conv.geometry import activation_bounds, as_padding, as_pair
-from armcore.ops.operator import Operator
-from armcore.ops.reduce.mean import Mean
-from armcore.ops.walk import check_image, image_axes, kernel_name, vector_cycles, walking_kernel
-from armcore.quantization import Quantization
+from armcore.ops.conv.geometry import LARGEST_EXTENT, Padding, Pair, as_padding, as_pair
+from armcore.ops.epilogue import NO_EPILOGUE, Epilogue
+from armcore.ops.op import Configure, Fact, KernelOp, Openness
+from armcore.ops.walk import (
+    Walker,
+    check_image,
+    kernel_name,
+    vector_cycles,
+)
 from armcore.runtime.cpu import kernels
-from armcore.runtime.kernel import Kernel
-from armcore.runtime.tensor import Array, TensorInfo, address_of
-
-__all__ = ["AveragePool", "MaxPool", "Mean"]
+from armcore.runtime.kernel import Kernel, ceil_div
+from armcore.runtime.tensor import Array, Shape, TensorInfo, address_of
 
 
 class _Sweep(NamedTuple):
@@ -46,117 +52,117 @@ class _Sweep(NamedTuple):
         # A window may overhang the padding, but not start in it.
         return last + (last * self.stride < self.before + self.length)
 
-    def spans(self, outputs: int, step: int, count_padding: bool) -> Array:
-        """Rows of (byte offset of the first tap in the image, taps in it, taps that count)."""
-        starts = np.arange(outputs, dtype=np.int64) * self.stride - self.before
+    def spans(self, outputs: int, step: int, count_padding: bool) -> tuple[Array, int]:
+        """Rows of (byte offset of the first tap in the image, taps in it, taps that count), and
+        the most taps of any."""
+        length, size, stride, dilation, before, after = self
+        rows = np.full((outputs, 3), size, np.int64)
+        rows[:, 0] = np.arange(-before, outputs * stride - before, stride)
+        # Only the windows at the two ends meet the padding.
+        first = min(ceil_div(before, stride), outputs)
+        last = (length + before - (size - 1) * dilation - 1) // stride + 1
+        last = min(max(last, first), outputs)
+        if first or last < outputs:
+            edges = np.r_[:first, last:outputs]
+            starts = rows[edges, :1]
+            reached = -((starts - (0, length, length + after)) // dilation)
+            skipped, inside, counted = np.minimum(np.maximum(reached, 0), size).T
+            taps = inside - skipped
+            rows[edges, 0] = (starts[:, 0] + skipped * dilation) * (taps > 0)
+            rows[edges, 1], rows[edges, 2] = taps, counted if count_padding else taps
+        rows[:, 0] *= step
+        return rows, size if first < last else int(rows[:, 1].max())
 
-        def taps_before(position: int) -> Array:
-            return np.clip(-((starts - position) // self.dilation), 0, self.size)
 
-        skipped = taps_before(0)
-        taps = taps_before(self.length) - skipped
-        offsets = np.where(taps > 0, starts + skipped * self.dilation, 0) * step
-        counts = taps_before(self.length + self.after) if count_padding else taps
-        return np.stack([offsets, taps, counts], axis=1)
+@dataclass(frozen=True)
+class Pool(KernelOp):
+    """The "max" or the "average" of each window.
 
+    Padding never wins a maximum, and NaN always does. Codes are averaged as they are, with ties
+    away from zero.
+    """
 
-class _Pool(Operator):
-    _kind: str
-    _counts_padding = False
+    kind: str
+    size: Pair
+    stride: Pair = (1, 1)
+    padding: Padding = ((0, 0), (0, 0))
+    dilation: Pair = (1, 1)
+    ceil_mode: bool = False
+    count_padding: bool = False
+    epilogue: Epilogue = NO_EPILOGUE
 
-    def __init__(
-        self,
-        size: Any,
-        *,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        ceil_mode: bool = False,
-        activation: Any = None,
-        quant: Quantization | None = None,
-    ) -> None:
-        self._size, self._stride = as_pair(size, "size"), as_pair(stride, "stride")
-        self._dilation, self._padding = as_pair(dilation, "dilation"), as_padding(padding)
-        self._ceil_mode, self._limits, self._quant = ceil_mode, activation_bounds(activation), quant
+    takes_half = False
 
-    def _sweeps(self, x: TensorInfo) -> list[_Sweep]:
+    def with_epilogue(self, epilogue: Epilogue) -> Pool | None:
+        only_clamps = epilogue == Epilogue(epilogue.low, epilogue.high)
+        return replace(self, epilogue=epilogue) if only_clamps else None
+
+    def _sweeps(self, shape: Shape) -> list[_Sweep]:
         sweeps = []
-        for axis, length in enumerate(x.shape[1:3]):
-            size, stride, dilation = self._size[axis], self._stride[axis], self._dilation[axis]
-            if isinstance(self._padding, str):
+        for axis, length in enumerate(shape[1:3]):
+            size, stride, dilation = self.size[axis], self.stride[axis], self.dilation[axis]
+            if isinstance(self.padding, str):
                 total = max((length - 1) // stride * stride + (size - 1) * dilation + 1 - length, 0)
                 sides = total // 2, total - total // 2
             else:
-                sides = self._padding[axis]
+                sides = self.padding[axis]
             sweeps.append(_Sweep(length, size, stride, dilation, *sides))
         return sweeps
 
-    def _bounds(self, dtype: np.dtype[Any]) -> tuple[float, float]:
-        if dtype == FLOAT32:
-            return self._limits
-        if self._limits == (-math.inf, math.inf):
+    def _bounds(self, x: Fact) -> tuple[float, float]:
+        limits = self.epilogue.low, self.epilogue.high
+        if x.dtype == FLOAT32:
+            return limits
+        if limits == (-math.inf, math.inf):
             return 0, 255
-        return code_bounds(self._limits, checked_quant("quant", self._quant, dtype), dtype)
+        return code_bounds(limits, checked_quant("quant", x.quant, x.dtype), x.dtype)
 
-    def _infer(self, x: TensorInfo) -> TensorInfo:
-        check_dtype("x", x.dtype, (FLOAT32,) if self._counts_padding else LAYER_TYPES)
+    def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
+        (x,) = inputs
+        check_choice("kind", self.kind, ("max", "average"))
+        if not all(1 <= size <= LARGEST_EXTENT for size in self.size):
+            raise ValueError(f"size must be 1 to {LARGEST_EXTENT}, got {self.size}")
+        as_pair(self.stride, "stride"), as_pair(self.dilation, "dilation"), as_padding(self.padding)
+        check_dtype("x", x.dtype, (FLOAT32,) if self.count_padding else LAYER_TYPES)
         check_image(x)
-        self._bounds(x.dtype)
-        sweeps = self._sweeps(x)
-        if x.dtype != FLOAT32 and self._kind == "average":
-            check_summed_codes(math.prod(min(sweep.size, sweep.length) for sweep in sweeps))
-        rows, columns = (sweep.outputs(self._ceil_mode) for sweep in sweeps)
+        self._bounds(x)
+        if x.dtype != FLOAT32 and self.kind == "average":
+            check_summed_codes(math.prod(map(min, self.size, x.shape[1:3])))
+        if isinstance(self.padding, str):
+            rows, columns = ((x.shape[1 + axis] - 1) // self.stride[axis] + 1 for axis in (0, 1))
+        else:
+            rows, columns = (sweep.outputs(self.ceil_mode) for sweep in self._sweeps(x.shape))
         if rows < 1 or columns < 1:
             raise ValueError(
-                f"a window of {self._size} with dilation {self._dilation} is larger than "
+                f"a window of {self.size} with dilation {self.dilation} is larger than "
                 f"the padded input, whose shape is {x.shape} before padding"
             )
-        return TensorInfo.dense((x.shape[0], rows, columns, x.shape[3]), x.dtype)
+        return (Fact((x.shape[0], rows, columns, x.shape[3]), x.dtype, x.quant),)
 
-    def _configure(self, output: TensorInfo, x: TensorInfo) -> Kernel:
-        sweeps = self._sweeps(x)
-        down, across = (
-            sweep.spans(output.shape[axis], x.strides[axis], self._counts_padding)
-            for axis, sweep in enumerate(sweeps, 1)
+    def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
+        (x,), module = inputs, kernels("reduction")
+        low, high = self._bounds(x)
+        fixed = {"average": self.kind == "average", "flip": flip_of(x.dtype)}
+        return partial(
+            self._configure,
+            kernel_name(x.dtype, f"{self.kind}_pool"),
+            module.float_pool if x.dtype == FLOAT32 else module.quantized_pool,
+            {**fixed, "low": low, "high": high},
         )
-        row_step, column_step = (
-            min(sweep.dilation, sweep.length) * x.strides[axis]
-            for axis, sweep in enumerate(sweeps, 1)
-        )
-        low, high = self._bounds(x.dtype)
+
+    def _configure(
+        self, name: str, routine: Any, fixed: dict[str, Any], output: TensorInfo, x: TensorInfo
+    ) -> Kernel:
+        rows, columns = self._sweeps(x.shape)
+        down, tall = rows.spans(output.shape[1], x.strides[1], self.count_padding)
+        across, wide = columns.spans(output.shape[2], x.strides[2], self.count_padding)
         arguments = {
             "down": address_of(down),
             "across": address_of(across),
-            "row_step": row_step,
-            "column_step": column_step,
-            "average": self._kind == "average",
-            "flip": flip_of(x.dtype),
-            "low": low,
-            "high": high,
+            "row_step": min(rows.dilation, rows.length) * x.strides[1],
+            "column_step": min(columns.dilation, columns.length) * x.strides[2],
+            **fixed,
         }
-        module, taps = kernels("reduction"), int(down[:, 1].max()) * int(across[:, 1].max())
-        return walking_kernel(
-            kernel_name(x.dtype, f"{self._kind}_pool"),
-            module.float_pool if x.dtype == FLOAT32 else module.quantized_pool,
-            image_axes(output, x),
-            arguments,
-            cycles=vector_cycles(2 * taps + 4),
-            flops=taps,
-            keep=(down, across),
-        )
-
-
-class MaxPool(_Pool):
-    """The largest value in each window. Padding never wins, and NaN always does."""
-
-    _kind = "max"
-
-
-class AveragePool(_Pool):
-    """The mean of each window. Codes are averaged as they are, with ties away from zero."""
-
-    _kind = "average"
-
-    def __init__(self, size: Any, *, count_include_pad: bool = False, **geometry: Any) -> None:
-        super().__init__(size, **geometry)
-        self._counts_padding = count_include_pad
+        cycles, taps = vector_cycles(2 * tall * wide + 4), tall * wide
+        walker = Walker(name, routine, arguments, cycles=cycles, flops=taps, keep=(down, across))
+        return walker.image(output, x)

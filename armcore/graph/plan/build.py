@@ -1,0 +1,166 @@
+"""A network's steps for every input shape that meets one size program's conditions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armcore.graph.ir.nodes import LayerErrors
+from armcore.graph.ir.sizes import SizeProgram
+from armcore.graph.limits import Limits
+from armcore.graph.plan import bands
+from armcore.graph.plan.arena import lay_out
+from armcore.graph.plan.emission import Sized
+from armcore.graph.plan.placement import Place, Placement, Step, Storage
+from armcore.graph.plan.plan import ARENA, FIRST_INPUT, PRESET, Launch, Plan, segments
+from armcore.ops.constants import Constant
+from armcore.ops.conv import chain
+from armcore.runtime.tensor import Array, TensorInfo, aligned_copy, aligned_empty
+
+
+class _Step(NamedTuple):
+    """As a placed Step, with numbers for its tensors' infos and storages, and offsets' slots."""
+
+    name: str
+    work: Any
+    is_kernel: bool
+    written: int
+    infos: tuple[int, ...]
+    storages: tuple[int, ...]
+    offsets: tuple[int, ...]
+
+
+def _in_place(constant: Constant) -> Array:
+    """What a kernel reads. Mostly that is the file's own bytes."""
+
+    def usable() -> Array:
+        array = constant.value
+        return array if array.flags.c_contiguous and array.flags.aligned else aligned_copy(array)
+
+    return constant.packed("dense", usable)
+
+
+def _joined(steps: Sequence[_Step], kernel: Any) -> _Step:
+    """One step from the first's input to the last's output, with the last's residual."""
+    first, last = steps[0], steps[-1]
+    columns = zip(first[4:], last[4:], strict=True)
+    operands = [(theirs[0], ours[1], *theirs[2:]) for ours, theirs in columns]
+    return _Step(" + ".join([step.name for step in steps]), kernel, True, 1, *operands)
+
+
+class Build:
+    """Holds no graph and no symbolic size: only slots of `sizes`."""
+
+    def __init__(
+        self, placed: Placement, sizes: SizeProgram, alone: Collection[str] | None, limits: Limits
+    ) -> None:
+        """Layers named in `alone` join no chain, and none do if it is None."""
+        self.sizes, self._limits = sizes, limits
+        self._infos: dict[tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any]], int] = {}
+        external = (*placed.inputs, *placed.outputs)
+        self._storages = {place.storage: number for number, place in enumerate(external)}
+        self._outputs = [self._numbered(place) for place in placed.outputs]
+        steps = [step for step in placed.steps if not step.places[0].storage.is_preset]
+        presets = [step for step in placed.steps if step.places[0].storage.is_preset]
+        self._steps, self._presets = (list(map(self._step, group)) for group in (steps, presets))
+        self._runs = [] if alone is None else bands.runs(steps, placed.outputs, alone)
+        self._inputs = len(placed.inputs)
+        self._constants: list[Array] = []
+        self._buffers = [self._buffer(*item) for item in self._storages.items()]
+        self._nbytes = [sizes.slot(storage.nbytes) for storage in self._storages]
+        # Later builds find these, and their packed forms, for as long as this one lives.
+        self._shared = [x.constant for step in steps if step.node for x in step.node.inputs]
+        self._storages = {}
+        sizes.finish()
+
+    def _numbered(self, place: Place) -> int:
+        shape, strides, dtype = place.info
+        key = (*map(self.sizes.slot, shape),), (*map(self.sizes.slot, strides),), dtype
+        return self._infos.setdefault(key, len(self._infos))
+
+    def _step(self, step: Step) -> _Step:
+        storages = self._storages
+        return _Step(
+            *step[:3],
+            step.written,
+            tuple(map(self._numbered, step.places)),
+            tuple([storages.setdefault(place.storage, len(storages)) for place in step.places]),
+            tuple([self.sizes.slot(place.offset) for place in step.places]),
+        )
+
+    def _buffer(self, storage: Storage, number: int) -> int:
+        """Which of a call's buffers holds it."""
+        external = self._inputs + len(self._outputs)
+        if number < external:
+            return FIRST_INPUT + number
+        if storage.constant is None:
+            return PRESET if storage.is_preset else ARENA
+        self._constants.append(_in_place(storage.constant))
+        return FIRST_INPUT + external + len(self._constants) - 1
+
+    def plan(self, values: Sequence[Any]) -> Plan:
+        """The Reshape phase. `values` are what `sizes` evaluated."""
+        value: Callable[[int], Any] = values.__getitem__
+        infos = [
+            TensorInfo((*map(value, shape),), (*map(value, strides),), dtype)
+            for shape, strides, dtype in self._infos
+        ]
+        presets = self._configured(self._presets, infos, values)
+        steps = self._with_chains(infos, values)
+        nbytes = list(map(value, self._nbytes))
+        offsets, arena_size, live_size, preset_size = lay_out(
+            [step.storages for step in steps], nbytes, self._buffers
+        )
+        outputs = [infos[number] for number in self._outputs]
+        total = arena_size + preset_size + sum(nbytes[self._inputs :][: len(outputs)])
+        total += sum([array.nbytes for array in self._constants])
+        self._limits.check_bytes(total, "the memory planned for one call")
+
+        def launches(steps: Sequence[_Step]) -> list[Launch]:
+            buffers = self._buffers
+            return [
+                (
+                    name,
+                    work,
+                    written,
+                    [infos[number] for number in numbers],
+                    [(buffers[s], offsets[s] + values[slot]) for s, slot in zip(storages, slots)],  # noqa: B905
+                )
+                for name, work, _, written, numbers, storages, slots in steps
+            ]
+
+        preset = aligned_empty(preset_size, np.uint8)
+        unused = [preset] * (self._inputs + len(outputs))
+        for segment in segments(launches(presets)):
+            segment.run([preset, preset, *unused, *self._constants], 1, False)
+        return Plan(launches(steps), outputs, preset, self._constants, arena_size, live_size)
+
+    def _with_chains(self, infos: list[TensorInfo], values: Sequence[Any]) -> list[_Step]:
+        steps, result, done = self._steps, [], 0
+        for run in self._runs:
+            layers = [(steps[i].work, *(infos[n] for n in steps[i].infos[1::-1])) for i in run]
+            try:
+                chains = chain.fuse(layers)
+            except ValueError:
+                continue  # The layer that is at fault says so when it is configured alone.
+            for start, stop, kernel in chains:
+                result += self._configured(steps[done : run.start + start], infos, values)
+                done = run.start + stop
+                result.append(_joined(steps[run.start + start : done], kernel))
+        return result + self._configured(steps[done:], infos, values)
+
+    @staticmethod
+    def _configured(
+        steps: Sequence[_Step], infos: list[TensorInfo], values: Sequence[Any]
+    ) -> list[_Step]:
+        result, errors = [], LayerErrors("")
+        with errors:
+            for errors.name, work, is_kernel, *rest in steps:
+                if type(work) is Sized:
+                    work = work.bound(values)
+                if is_kernel:
+                    work = work(*[infos[number] for number in rest[1]]).for_network()
+                result.append(_Step(errors.name, work, is_kernel, *rest))
+        return result

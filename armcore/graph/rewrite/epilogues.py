@@ -1,0 +1,83 @@
+"""Moves a residual, a clamp or a function into the epilogue of the layer before it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from armcore.graph.ir.nodes import Node, Tensor
+from armcore.graph.rewrite.driver import Rewriter, rule
+from armcore.graph.rewrite.patterns import (
+    CONVOLUTIONS,
+    WEIGHTED,
+    Match,
+    Operation,
+    Pattern,
+    binary,
+    is_float,
+    is_linear,
+    is_per_channel,
+    unary,
+)
+from armcore.ops.pointwise.binary import Binary
+from armcore.ops.pointwise.unary import Unary
+from armcore.ops.reduce.pool import Pool
+
+
+def _is_unfinished(node: Node) -> bool:
+    return node.op.epilogue.function is None and node.op.epilogue.table is None
+
+
+CONVOLUTION, OTHER = Operation(CONVOLUTIONS, test=is_linear), Pattern()
+SUM = Operation(
+    Binary, CONVOLUTION, OTHER, test=lambda node: node.op.operation == "add", commutes=True
+)
+LAYER, SLOPES = Operation((*WEIGHTED, Binary, Pool), test=_is_unfinished), Pattern(is_per_channel)
+CLAMP = unary("clamp", LAYER)
+FUNCTION = Operation(
+    Unary, LAYER, test=lambda node: node.op.function != "clamp" and is_float(node.output)
+)
+PRELU = binary("prelu", LAYER, SLOPES)
+
+
+def _finished(graph: Rewriter, layer: Node, *inputs: Tensor, **changes: Any) -> Tensor | None:
+    op = layer.op.with_epilogue(replace(layer.op.epilogue, **changes))
+    return op and graph.builder.add(op, *layer.inputs, *inputs)[0]
+
+
+@rule(SUM, named_after=CONVOLUTION)
+def residual(graph: Rewriter, match: Match) -> Tensor | None:
+    node, layer, other = match.nodes[SUM], match.nodes[CONVOLUTION], match[OTHER]
+    if other.base is layer.output or other.shape != layer.output.shape:
+        return None
+    changes = vars(node.op.epilogue) | {"residual": True}
+    return _finished(graph, layer, other, *node.inputs[2:], **changes)
+
+
+@rule(CLAMP, named_after=LAYER)
+def clamp(graph: Rewriter, match: Match) -> Tensor | None:
+    op, layer = match.nodes[CLAMP].op, match.nodes[LAYER]
+    if (layer.op.epilogue.low, layer.op.epilogue.high) != (-math.inf, math.inf):
+        return None
+    if not layer.output.quant == match[LAYER].quant == op.output_quant:
+        return None
+    low, high = op.parameters
+    return _finished(graph, layer, low=low, high=high)
+
+
+@rule(FUNCTION, named_after=LAYER)
+def function(graph: Rewriter, match: Match) -> Tensor | None:
+    op = match.nodes[FUNCTION].op
+    alpha, beta = op.parameters
+    return _finished(graph, match.nodes[LAYER], function=op.function, alpha=alpha, beta=beta)
+
+
+@rule(PRELU, named_after=LAYER)
+def prelu(graph: Rewriter, match: Match) -> Tensor | None:
+    x, slopes, quant = match[LAYER], match[SLOPES], match[PRELU].quant
+    if slopes.size not in (1, x.shape[-1]):
+        return None
+    quants = quant and (x.quant, slopes.quant, quant)
+    slopes = graph.builder.reshape(slopes, (-1,))
+    return _finished(graph, match.nodes[LAYER], slopes, function="prelu", quants=quants)
