@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armcore.reference.layers import Array
+from armcore.reference.layers import Array, padding_sides
 from armcore.reference.quantization import requantize
 
 if TYPE_CHECKING:
@@ -19,21 +19,11 @@ if TYPE_CHECKING:
 _LIMITS = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}
 
 
-def _padding(padding: Any, sizes: Array, extents: Array, strides: Array) -> Array:
-    """((top, bottom), (left, right))."""
-    if not isinstance(padding, str):
-        per_axis: Any = (padding, padding) if np.isscalar(padding) else padding
-        return np.array([np.broadcast_to(sides, 2) for sides in per_axis])
-    outputs = -(-sizes // strides)
-    total = np.maximum((outputs - 1) * strides + extents - sizes, 0) * (padding == "same")
-    return np.stack([total // 2, total - total // 2], axis=1)
-
-
 def _sums(x: Array, weights: Array, stride: Any, padding: Any, dilation: Any, groups: int) -> Array:
     """One matrix product for each tap and group. float64 holds integer sums exactly."""
     strides, dilations = np.broadcast_to(stride, 2), np.broadcast_to(dilation, 2)
     extents = (np.array(weights.shape[:2]) - 1) * dilations + 1
-    sides = _padding(padding, np.array(x.shape[1:3]), extents, strides)
+    sides = padding_sides(padding, np.array(x.shape[1:3]), extents, strides)
     x = np.pad(x, [(0, 0), *sides, (0, 0)])
     rows, columns = (np.array(x.shape[1:3]) - extents) // strides + 1
     pixels, depth, width = len(x) * rows * columns, weights.shape[2], weights.shape[3] // groups

@@ -22,6 +22,16 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 
+def padding_sides(padding: Any, sizes: Array, extents: Array, strides: Array) -> Array:
+    """((top, bottom), (left, right))."""
+    if not isinstance(padding, str):
+        per_axis: Any = (padding, padding) if np.isscalar(padding) else padding
+        return np.array([np.broadcast_to(sides, 2) for sides in per_axis])
+    outputs = -(-sizes // strides)
+    total = np.maximum((outputs - 1) * strides + extents - sizes, 0) * (padding == "same")
+    return np.stack([total // 2, total - total // 2], axis=1)
+
+
 def _window_positions(
     length: int, size: int, stride: int, padding: Pair, dilation: int, ceil_mode: bool
 ) -> list[Array]:
@@ -40,14 +50,16 @@ def pool(
     size: Pair,
     *,
     stride: Pair = (1, 1),
-    padding: tuple[Pair, Pair] = NO_PADDING,
+    padding: tuple[Pair, Pair] | str = NO_PADDING,
     dilation: Pair = (1, 1),
     ceil_mode: bool = False,
     count_include_pad: bool = False,
 ) -> Array:
     """The "max" or "average" of each window; -inf or 0 where it holds only padding."""
+    extents = (np.array(size) - 1) * dilation + 1
+    sides = padding_sides(padding, np.array(x.shape[1:3]), extents, np.array(stride)).tolist()
     rows, columns = (
-        _window_positions(x.shape[1 + i], size[i], stride[i], padding[i], dilation[i], ceil_mode)
+        _window_positions(x.shape[1 + i], size[i], stride[i], sides[i], dilation[i], ceil_mode)
         for i in range(2)
     )
     y = np.empty((x.shape[0], len(rows), len(columns), x.shape[3]))
@@ -80,6 +92,8 @@ def unary(x: Array, function: str, alpha: float = 0.0, beta: float = 0.0) -> Arr
         "tanh": lambda: np.tanh(x),
         "hard_sigmoid": lambda: np.clip(alpha * x + beta, 0, 1),
         "hard_swish": lambda: x * np.clip(x / 6 + 0.5, 0, 1),
+        "hard_gate": lambda: x * np.clip(alpha * x + beta, 0, 1),
+        "silu": lambda: x / (1 + np.exp(-x)),
         "exp": lambda: np.exp(x),
         "sqrt": lambda: np.sqrt(x),
     }
@@ -93,7 +107,7 @@ def softmax(x: Array, axis: int = -1, beta: float = 1.0) -> Array:
     return exponentials / exponentials.sum(axis, keepdims=True)
 
 
-def _source_position(index: int, length: int, size: int, scale: float, coordinates: str) -> float:
+def source_position(index: int, length: int, size: int, scale: float, coordinates: str) -> float:
     """Where ONNX's Resize places output `index` of `size` on an input axis of `length`."""
     if coordinates == "asymmetric":
         return index / scale
@@ -128,7 +142,7 @@ def resize(
         scale = scales[axis] if scales else size[axis] / length
         weights = np.zeros((size[axis], length))
         for index in range(size[axis]):
-            position = _source_position(index, length, size[axis], scale, coordinates)
+            position = source_position(index, length, size[axis], scale, coordinates)
             position = min(max(position, 0), length - 1)
             if mode == "nearest":
                 weights[index, picks[nearest](round(position, 9))] = 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING, Any
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from armcore.quantization import Quantization
 
 
-def _saturate(values: Any, dtype: Any) -> Array:
+def saturate(values: Any, dtype: Any) -> Array:
     limits = np.iinfo(dtype)
     return np.asarray(np.clip(values, limits.min, limits.max)).astype(dtype)
 
@@ -37,16 +38,26 @@ def quantize(x: Array, quant: Quantization, dtype: Any, ties: str = "even") -> A
     """Divides in float32. NaN becomes the zero point."""
     with np.errstate(over="ignore"):
         steps = np.nan_to_num(x / np.float32(quant.scale))
-    return _saturate((np.rint if ties == "even" else nearest)(steps) + quant.zero_point, dtype)
+    return saturate((np.rint if ties == "even" else nearest)(steps) + quant.zero_point, dtype)
 
 
 def dequantize(q: Array, quant: Quantization) -> Array:
     return _steps(q, quant).astype(np.float32) * np.float32(quant.scale)
 
 
+def clamp(codes: Array, quant: Quantization, low: float, high: float) -> Array:
+    """A fused activation, whose limits are real values."""
+    return codes.clip(*quantize(np.array([low, high], np.float32), quant, codes.dtype, "away"))
+
+
+def lookup(codes: Array, table: Array) -> Array:
+    """The table is in the order of the raw bytes."""
+    return np.asarray(table[codes.astype(np.int64) % 256])
+
+
 def pool(x: Array, kind: str, size: layers.Pair, **geometry: Any) -> Array:
     """Pools the raw codes."""
-    return _saturate(nearest(layers.pool(x, kind, size, **geometry)), x.dtype)
+    return saturate(nearest(layers.pool(x, kind, size, **geometry)), x.dtype)
 
 
 def mean(x: Array, axes: tuple[int, ...], source: Quantization, target: Quantization) -> Array:
@@ -56,7 +67,7 @@ def mean(x: Array, axes: tuple[int, ...], source: Quantization, target: Quantiza
     mantissa, exponent = split(source.scale / target.scale)
     bits = min(int(math.log2(count)), 31 + exponent)
     steps = scaled(sums, mantissa * 2**bits // count, exponent - bits)
-    return _saturate(steps + target.zero_point, x.dtype)
+    return saturate(steps + target.zero_point, x.dtype)
 
 
 def binary(
@@ -73,7 +84,25 @@ def binary(
         steps = times(x * y, a_scale * b_scale / scale)
         if operation == "prelu":
             steps = np.where(x < 0, steps, times(x, a_scale / scale))
-    return _saturate(steps + quants[2].zero_point, a.dtype)
+    return saturate(steps + quants[2].zero_point, a.dtype)
+
+
+def _quotient(a: int, b: int, mantissa: int, exponent: int) -> int:
+    if b <= 0:
+        return _quotient(-a, -b, mantissa, exponent) if b else 256 * ((a > 0) - (a < 0))
+    headroom = 31 - max(a, -a - 1).bit_length()
+    inverse = int(reciprocal(b * 2 ** (32 - b.bit_length()) - 2**31))
+    quotient = product(product(a * 2**headroom, inverse), mantissa)
+    shift = headroom + b.bit_length() - 1 - exponent
+    return int(min(max(halved(quotient, shift) if shift > 0 else quotient * 2**-shift, -256), 256))
+
+
+def divide(a: Array, b: Array, quants: tuple[Quantization, Quantization, Quantization]) -> Array:
+    """`quants` describes a, b and the result. A zero divisor saturates, and 0 / 0 gives 0."""
+    multiplier = split(quants[0].scale / (quants[1].scale * quants[2].scale))
+    quotient = functools.cache(lambda x, y: _quotient(int(x), int(y), *multiplier))
+    steps = np.vectorize(quotient, [np.int64])(_steps(a, quants[0]), _steps(b, quants[1]))
+    return saturate(steps + quants[2].zero_point, a.dtype)
 
 
 def _int16(value: int) -> int:
@@ -146,7 +175,7 @@ def unary(
     codes, places = np.unique(x, return_inverse=True)
     with np.errstate(all="ignore"):
         steps = _unary_steps(codes, function, alpha, beta, source, target.scale)
-    results = _saturate(steps + target.zero_point, x.dtype if dtype is None else dtype)
+    results = saturate(steps + target.zero_point, x.dtype if dtype is None else dtype)
     return np.asarray(results[places].reshape(x.shape))
 
 
@@ -164,4 +193,4 @@ def softmax(x: Array, quant: Quantization, axis: int = -1, beta: float = 1.0) ->
     bits = np.frexp(total)[1].astype(np.int64)
     inverse = reciprocal((total << 20 >> (bits - 12)) - 2**31)
     steps = halved(product(exponentials, inverse), bits + 3)
-    return _saturate(steps + np.iinfo(x.dtype).min, x.dtype)
+    return saturate(steps + np.iinfo(x.dtype).min, x.dtype)
