@@ -45,6 +45,10 @@ def version_1(folder, quota):
         ({"membership": "0::/a/b", "cgroup/a/b/cpu.max": "max 1", "cgroup/a/cpu.max": "4 1"}, 4),
         ({"membership": "3:cpu,cpuacct:/a"} | version_1("cgroup/cpu,cpuacct/a", 200000), 2),
         ({"membership": "3:cpu,cpuacct:/host/a"} | version_1("cgroup/cpu,cpuacct", 300000), 3),
+        ({"membership": "3:cpuacct,cpu:/a"} | version_1("cgroup/cpu,cpuacct/a", 200000), 2),
+        ({"membership": "3:cpu,cpuacct:/a"} | version_1("cgroup/cpuacct,cpu/a", 200000), 2),
+        ({"membership": "3:cpuset,cpu,cpuacct:/a"} | version_1("cgroup/cpu/a", 500000), 5),
+        ({"membership": "3:cpu:/a\n2:cpuset:/b"} | version_1("cgroup/cpu/b", 200000), 8),
         ({"membership": "3:cpu:/\n2:cpuset:/"} | version_1("cgroup/cpu", -1), 8),
     ],
 )
@@ -69,6 +73,19 @@ def test_a_fresh_process_uses_the_usable_cores():
 def test_a_process_pinned_to_one_cpu_uses_one_thread():
     pin = "import os; os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}); "
     assert run_python(pin + PRINT_COUNT) == "1"
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="no affinity on this system")
+@pytest.mark.parametrize(
+    "setting",
+    ["OMP_PROC_BIND=true", "OMP_PLACES=cores", "OMP_PLACES=threads", "GOMP_CPU_AFFINITY={}"],
+)
+def test_binding_openmps_threads_leaves_the_default_at_every_core(setting):
+    cpus = os.sched_getaffinity(0)
+    name, value = setting.format(" ".join(map(str, cpus))).split("=")
+    code = f"{PRINT_COUNT}; print(armcore.cpu_info().logical_cores)"
+    default = system.usable_cores() if ac.cpu_info().openmp else 1
+    assert run_python(code, **{name: value}).split() == [str(default), str(len(cpus))]
 
 
 def test_set_num_threads_wins_over_the_environment():

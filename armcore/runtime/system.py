@@ -5,6 +5,9 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Iterator
+from glob import glob
+
+from armcore._native.scheduler import openmp_bound_cpus
 
 CPU_FOLDER = "/sys/devices/system/cpu"
 CGROUP_FOLDER = "/sys/fs/cgroup"
@@ -21,8 +24,12 @@ def _read(path: str) -> str:
 
 
 def allowed_cpus() -> set[int]:
+    """The process's, whichever thread asks."""
+    # Where OpenMP binds threads, it has already narrowed the main thread to its first place.
+    if bound := openmp_bound_cpus():
+        return bound
     if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
+        return os.sched_getaffinity(os.getpid())
     return set(range(os.cpu_count() or 1))
 
 
@@ -44,15 +51,26 @@ def cache_size(level: int) -> int:
     return 0
 
 
+def _cpu_hierarchies(controllers: str) -> list[str]:
+    """Where a line of the membership file is mounted, if it can limit CPU time."""
+    if not controllers:
+        return [CGROUP_FOLDER]
+    if "cpu" not in controllers.split(","):
+        return []
+    # Version 1 names a mount after its controllers, but in any order, or after only one.
+    names = glob("*cpu*", root_dir=CGROUP_FOLDER)
+    return [f"{CGROUP_FOLDER}/{name}" for name in names if "cpu" in name.split(",")]
+
+
 def _cgroup_folders() -> Iterator[str]:
     """This process's CPU control groups and their ancestors, since any of them may limit it."""
     yield CGROUP_FOLDER
     for line in _read(CGROUP_MEMBERSHIP).splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
-            parts = path.split("/")
+        parts = path.split("/")
+        for mount in _cpu_hierarchies(controllers):
             for depth in range(1, len(parts) + 1):
-                yield f"{CGROUP_FOLDER}/{controllers}{'/'.join(parts[:depth])}"
+                yield mount + "/".join(parts[:depth])
 
 
 def cpu_quota() -> float | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 from collections.abc import Iterator
@@ -58,5 +59,6 @@ def num_threads(n: int) -> Iterator[None]:
         _block.count = outer
 
 
+atexit.register(native.before_exit)
 os.register_at_fork(before=native.before_fork, after_in_child=native.after_fork_in_child)
 os.register_at_fork(after_in_child=usable_cores.cache_clear)

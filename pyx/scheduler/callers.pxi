@@ -1,34 +1,34 @@
 # Who gets the team of threads: how callers share the cores with each other and other processes.
 
-cdef extern from "<pthread.h>" nogil:
-    ctypedef struct pthread_mutex_t:
-        pass
-    int pthread_mutex_init(pthread_mutex_t*, void*)
-    int pthread_mutex_lock(pthread_mutex_t*)
-    int pthread_mutex_unlock(pthread_mutex_t*)
-
-# A caller either leads the one team, or runs alone once there are as many callers as threads.
+# A caller either holds the one team, or runs alone once there are as many callers as threads.
 ctypedef struct Caller:
     int threads
     char* working_space
-    bint leads, queues
+    bint is_compiled  # A Python function may wait for its own workloads, or for other callers.
 
-cdef pthread_mutex_t team_lock
-cdef Py_ssize_t active_callers = 0
-pthread_mutex_init(&team_lock, NULL)
+cdef enum:
+    NOBODY, KERNELS, PYTHON
+
+cdef int holder = NOBODY
+cdef pthread_mutex_t holder_lock
+cdef pthread_cond_t holder_changed
+pthread_mutex_init(&holder_lock, NULL)
+pthread_cond_init(&holder_changed, NULL)
 
 
-# When another process has one of the cores, OpenMP's threads spin through whole time slices
-# waiting for each other, and a 50 us layer takes 8 ms. So the team earns credit by the time that
-# it saves and spends it on the time that it loses. Once that runs out, it rests, and launches run
-# on the caller alone. One stall is never enough, and rests start short, since the system often
-# sorts the threads out by itself. Only the team's leader writes these.
+# When another process has one of the cores, a member can lose it for a whole time slice while the
+# others wait, and a 50 us layer takes 8 ms. So the team earns credit by the time that it saves and
+# spends it on the time that it loses. Once that runs out, it rests, and launches run on the caller
+# alone. One stall is never enough, and rests start short, since the system often sorts the threads
+# out by itself. Only the team's holder writes these.
 cdef enum:
     FULL_CREDIT_NS = 5_000_000
     DEAREST_STALL_NS = 3_000_000
     FIRST_REST_NS = 2_000_000
     RELAPSE_NS = 100_000_000
     LONGEST_REST_NS = 200_000_000
+    # A Python function can tell which thread runs it, so its workers get time to wake.
+    PYTHON_PATIENCE_NS = 2_000_000
 
 cdef int64_t credit = FULL_CREDIT_NS, rest_end = 0, rest = 0
 
@@ -43,38 +43,88 @@ cdef inline void note_loss(int64_t start, int64_t end, int64_t busy) noexcept no
         credit, rest_end = FULL_CREDIT_NS, end + rest
 
 
-cdef inline Caller arrive(int threads, char* working_space, bint queues) noexcept nogil:
-    atomic_add(&active_callers, queues)
-    return Caller(threads, working_space, False, queues)
+cdef inline Caller arrive(int threads, char* working_space, bint is_compiled) noexcept nogil:
+    atomic_add(&active_callers, is_compiled)
+    return Caller(threads, working_space, is_compiled)
 
 
 cdef inline void leave(Caller* caller) noexcept nogil:
-    if caller.leads:
-        pthread_mutex_unlock(&team_lock)
-    atomic_add(&active_callers, -<int>caller.queues)
-
-
-cdef inline bint is_crowded(int threads) noexcept nogil:
-    return atomic_read(&active_callers) >= threads
+    atomic_add(&active_callers, -<int>caller.is_compiled)
 
 
 cdef bint claim_team(Caller* caller) noexcept nogil:
-    if launch_depth:
+    """Queues behind kernels, but never behind a Python function."""
+    global holder
+    if launch_depth or not HAS_OPENMP:
         return False
-    if not caller.queues:
-        return True
-    if not is_crowded(caller.threads) and now_ns() >= rest_end:
-        pthread_mutex_lock(&team_lock)
-        caller.leads = True
-    return caller.leads
+    if caller.is_compiled and (is_crowded(caller.threads) or now_ns() < rest_end):
+        return False
+    pthread_mutex_lock(&holder_lock)
+    while holder == KERNELS:
+        pthread_cond_wait(&holder_changed, &holder_lock)
+    cdef bint is_free = holder == NOBODY
+    if is_free:
+        holder = KERNELS if caller.is_compiled else PYTHON
+    if holder == PYTHON:
+        pthread_cond_broadcast(&holder_changed)
+    pthread_mutex_unlock(&holder_lock)
+    return is_free
+
+
+cdef void release_team() noexcept nogil:
+    global holder
+    pthread_mutex_lock(&holder_lock)
+    holder = NOBODY
+    pthread_mutex_unlock(&holder_lock)
+    pthread_cond_signal(&holder_changed)
+
+
+cdef Py_ssize_t execute(Launch* launches, Py_ssize_t count, Caller* caller, Counter* counters,
+                        int64_t deadline) noexcept nogil:
+    """Runs at least one launch, and returns how many. Several need a counter for each thread,
+    and one more."""
+    cdef Sequence sequence = Sequence(launches, count, counters, caller.working_space,
+                                      get_float_mode(), deadline, caller.threads, 1)
+    cdef Py_ssize_t index, widest = 0
+    for index in range(count):
+        widest = max(widest, launches[index].shares)
+    cdef bint holds_team = widest > 1 and claim_team(caller)
+    cdef Team* team = team_of(caller.threads) if holds_team else NULL
+    cdef int64_t busy, patience, start = now_ns() if holds_team or launches.spans != NULL else 0
+    if team != NULL:
+        if counters != NULL:
+            memset(counters, 0, (1 + widest) * sizeof(Counter))
+        # Workloads in Python may wait for each other, so a resting team still gets its call.
+        patience = 0 if caller.is_compiled or start < rest_end else PYTHON_PATIENCE_NS
+        busy = run_on_team(team, &sequence, widest, patience)
+        note_loss(start, now_ns(), busy)
+    else:
+        run_alone(&sequence)
+    if holds_team:
+        release_team()
+    if launches.spans != NULL:
+        close_spans(launches, sequence.count, start)
+    return sequence.count
+
+
+cdef void if_team_is_idle(void (*action)() noexcept nogil) noexcept:
+    pthread_mutex_lock(&holder_lock)
+    if holder == NOBODY:
+        action()
+    pthread_mutex_unlock(&holder_lock)
+
+
+def before_exit():
+    if_team_is_idle(abandon_team)
 
 
 def before_fork():
-    """A child would wait for ever for OpenMP threads that it does not have."""
-    openmp_stop_threads()
+    """Python warns of forking a process that has threads."""
+    if_team_is_idle(dismiss_team)
 
 
 def after_fork_in_child():
-    global active_callers
-    active_callers = 0
-    pthread_mutex_init(&team_lock, NULL)
+    global active_callers, holder, resident
+    active_callers, holder, resident = 0, NOBODY, NULL
+    pthread_mutex_init(&holder_lock, NULL)
+    pthread_cond_init(&holder_changed, NULL)

@@ -1,23 +1,17 @@
-/* What the scheduler needs from the CPU, the system and OpenMP. Compiled for the baseline. */
+/* What the scheduler needs from the CPU and the system. Compiled for the baseline. */
 #pragma once
 #include <sched.h>
 #include <stdint.h>
 #include <time.h>
+#include <unistd.h>
 
-#ifdef _OPENMP
-#include <omp.h>
-enum { HAS_OPENMP = 1 };
-static inline int openmp_limit(void) { return omp_get_max_threads(); }
-static inline void openmp_stop_threads(void) {
-#ifndef __clang__ /* LLVM's runtime has fork handlers of its own. */
-    omp_pause_resource_all(omp_pause_soft);
+/* Lets the calling thread run wherever the process's main thread may. */
+static inline void adopt_main_affinity(void) {
+#if defined(__linux__)
+    cpu_set_t cpus[8]; /* Linux has at most 8192 CPUs. */
+    if (sched_getaffinity(getpid(), sizeof cpus, cpus) == 0) sched_setaffinity(0, sizeof cpus, cpus);
 #endif
 }
-#else
-enum { HAS_OPENMP = 0 };
-static inline int openmp_limit(void) { return 1; }
-static inline void openmp_stop_threads(void) {}
-#endif
 
 static inline int64_t now_ns(void) {
     struct timespec time;
@@ -27,6 +21,8 @@ static inline int64_t now_ns(void) {
 
 #define atomic_add(counter, amount) __atomic_fetch_add(counter, amount, __ATOMIC_ACQ_REL)
 #define atomic_read(counter) __atomic_load_n(counter, __ATOMIC_ACQUIRE)
+#define atomic_write(counter, value) __atomic_store_n(counter, value, __ATOMIC_RELEASE)
+#define atomic_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define atomic_swap(slot, value) __atomic_exchange_n(slot, value, __ATOMIC_ACQ_REL)
 #define atomic_replace(slot, old, value) __sync_bool_compare_and_swap(slot, old, value)
 

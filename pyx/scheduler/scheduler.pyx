@@ -3,6 +3,7 @@
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsSsize_t
+from cpython.pyport cimport PY_SSIZE_T_MAX
 from cython.parallel cimport prange
 from libc.math cimport floor, sqrt
 from libc.stdint cimport int64_t, uint64_t
@@ -11,18 +12,30 @@ from libc.string cimport memset
 from routine cimport (CACHE_LINE, MAX_DIMENSIONS, MAX_TENSORS, Dimension, Run, ThreadInfo, Window,
                       routine)
 
+import os
+
 import numpy as np
 
 cnp.import_array()
 
-cdef extern from "platform.h" nogil:
+cdef extern from "openmp.h" nogil:
     enum: HAS_OPENMP
-    int launch_depth
     int openmp_limit()
+    int openmp_granted()
+    int openmp_processors()
     void openmp_stop_threads()
+    int openmp_places()
+    int openmp_place_size(int place)
+    void openmp_place_cpus(int place, int* cpus)
+
+cdef extern from "platform.h" nogil:
+    int launch_depth
+    void adopt_main_affinity()
     int64_t now_ns()
     Py_ssize_t atomic_add(Py_ssize_t* counter, Py_ssize_t amount)
     Py_ssize_t atomic_read(Py_ssize_t* counter)
+    void atomic_write(Py_ssize_t* counter, Py_ssize_t value)
+    void atomic_fence()
     void* atomic_swap(void** slot, void* value)
     bint atomic_replace(Py_ssize_t* slot, Py_ssize_t old, Py_ssize_t value)
     void spin_once()
@@ -36,8 +49,10 @@ cdef extern from "platform.h" nogil:
 
 include "split.pxi"
 include "memory.pxi"
-include "callers.pxi"
+include "waiting.pxi"
+include "sequence.pxi"
 include "team.pxi"
+include "callers.pxi"
 include "task.pxi"
 include "shortcut.pxi"
 include "program.pxi"
@@ -45,12 +60,25 @@ include "program.pxi"
 has_openmp = HAS_OPENMP != 0
 
 
-def runnable_targets():
-    """The targets that this CPU can execute, slowest first."""
-    runs = {"portable": True, "avx2": runs_avx2(), "avx512": runs_avx512(),
+def known_targets():
+    """Every target, slowest first, and whether this CPU can execute it."""
+    return {"portable": True, "avx2": runs_avx2(), "avx512": runs_avx512(),
             "neon": runs_neon(), "neon_dot": runs_neon_dot()}
-    return [name for name in runs if runs[name]]
+
+
+def runnable_targets():
+    return [name for name, runs in known_targets().items() if runs]
 
 
 def openmp_thread_limit():
     return openmp_limit()
+
+
+def openmp_bound_cpus():
+    """The CPUs that OpenMP binds threads to; none if it binds none."""
+    cpus = set()
+    for place in range(openmp_places()):
+        numbers = np.empty(openmp_place_size(place), np.intc)
+        openmp_place_cpus(place, <int*>cnp.PyArray_BYTES(numbers))
+        cpus.update(numbers.tolist())
+    return cpus

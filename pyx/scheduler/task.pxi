@@ -105,7 +105,6 @@ cdef class Task:
             else:
                 space = cnp.PyArray_BYTES(working_space)
         with nogil:
-            # A Python function may wait for another caller, so it must not hold the team.
             caller = arrive(threads, space, launch.run != <Run>call_python)
             execute(&launch, 1, &caller, NULL, 0)
             leave(&caller)

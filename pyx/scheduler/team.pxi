@@ -1,158 +1,130 @@
-# The one parallel loop. It runs a sequence of launches, so that a network wakes the team once.
+# The process's one team of workers, and the one parallel loop, in which they stay between calls.
 #
-# A launch has one share for each thread id, with that id's working space. A thread runs its own
-# share, then waits for the others'. It takes any share that nobody has begun, so no launch waits
-# for a thread that is asleep, or that OpenMP did not grant.
-
-ctypedef struct Span:
-    int64_t thread, start, end
-
-ctypedef struct Launch:
-    Run run
-    const void* args
-    char* tensors[4]
-    const Schedule* schedule
-    Split split
-    Py_ssize_t working_size, shares, unclaimed
-    Span* spans  # NULL, or one for the whole launch and then one per workload.
-
-ctypedef struct Counter:
-    Py_ssize_t value
-    char rest_of_line[56]
-
-ctypedef struct Sequence:
-    Launch* launches
-    Py_ssize_t count  # Shrinks if the sequence is cut short.
-    Counter* counters  # Shares finished, then for each thread id, the launches begun. Or NULL.
-    char* working_space
-    uint64_t float_mode
-    int64_t deadline
-    int threads
+# OpenMP keeps a pool for each thread that starts a loop, and a forked thread's pool is dead. So no
+# caller starts one: a resident leader does, and then sleeps. Whoever holds the team works in its
+# stead as member 0, so OpenMP's limits and places apply as if that caller had led.
 
 cdef enum:
-    PATIENCE_NS = 4_000
-    SPIN_NS = 50_000
+    IDLE, INVITED, WORKING, DISMISSED
+
+# A member polls the first line of its seat, and callers read the bell without disturbing it.
+ctypedef struct Seat:
+    Py_ssize_t state, spin_ns
+    Sequence* sequence
+    int64_t busy
+    pthread_t thread
+    char gap[56]
+    Bell bell
+    char gap_to_next[64]
+
+ctypedef struct Team:
+    Py_ssize_t size  # The members that have started: in the end, those that OpenMP granted.
+    Py_ssize_t is_formed
+    int asked, processors
+    Bell callers_bell
+    Seat* seats
+
+cdef Team* resident = NULL
 
 
-cdef void run_share(Sequence* sequence, Launch* launch, int thread_id) noexcept nogil:
-    cdef ThreadInfo info = ThreadInfo(
-        thread_id, <int>launch.shares,
-        align(sequence.working_space + thread_id * launch.working_size))
-    cdef Py_ssize_t index = thread_id
-    cdef Window window
-    cdef int64_t start = 0
-    while index < launch.split.count:
-        window = workload(launch.schedule, launch.split, index)
-        if launch.spans != NULL:
-            start = now_ns()
-        if launch.run == <Run>call_python or not is_empty(&window):
-            launch.run(launch.args, &window, launch.tensors, &info)
-        if launch.spans != NULL:
-            launch.spans[1 + index] = Span(thread_id, start, now_ns())
-        if launch.split.count == launch.shares:
-            break
-        index = atomic_add(&launch.unclaimed, 1)
+cdef void serve(Team* team, int member) noexcept nogil:
+    cdef Seat* seat = &team.seats[member]
+    if atomic_read(&seat.state) == DISMISSED:  # OpenMP granted this seat no thread of its own.
+        return
+    seat.thread = pthread_self()
+    if atomic_add(&team.size, 1) + 1 == openmp_granted():
+        announce(&team.is_formed, True, &team.callers_bell)
+    while atomic_read(&seat.state) != DISMISSED:
+        wait_while(&seat.state, IDLE, atomic_read(&seat.spin_ns), &seat.bell)
+        if atomic_replace(&seat.state, INVITED, WORKING):
+            seat.busy = follow(seat.sequence, member, member)
+            announce(&seat.state, IDLE, &team.callers_bell)
 
 
-cdef int64_t try_share(Sequence* sequence, Py_ssize_t index, int thread_id) noexcept nogil:
-    """Runs the share unless another thread has begun it, and returns the time that it took."""
-    cdef Counter* counters = sequence.counters
-    cdef Py_ssize_t begun
-    if counters != NULL:
-        begun = atomic_read(&counters[1 + thread_id].value)
-        if begun > index or not atomic_replace(&counters[1 + thread_id].value, begun, index + 1):
-            return 0
-    cdef int64_t start = now_ns()
-    run_share(sequence, &sequence.launches[index], thread_id)
-    cdef int64_t end = now_ns()
-    if counters != NULL:
-        if thread_id == 0 and (end > sequence.deadline or is_crowded(sequence.threads)):
-            atomic_replace(&sequence.count, atomic_read(&sequence.count), index + 1)
-        atomic_add(&counters[0].value, 1)
-    return end - start
+cdef void* lead(void* address) noexcept nogil:
+    cdef Team* team = <Team*>address
+    cdef int member
+    adopt_main_affinity()  # Workers inherit it, and the first caller may be pinned.
+    team.processors = openmp_processors()
+    for member in prange(team.asked, num_threads=team.asked, schedule="static", chunksize=1):
+        serve(team, member)
+    openmp_stop_threads()
+    return NULL
 
 
-cdef int64_t follow(Sequence* sequence, int thread_id) noexcept nogil:
-    """One thread's part in the sequence. Returns the time that it spent working."""
-    global launch_depth
-    cdef Py_ssize_t index = 0, shares, due = 0
-    cdef int64_t busy = 0, since, waited
-    cdef int other
-    # Workers round and flush as the caller does, or the bits would depend on the split.
-    cdef uint64_t own_mode = get_float_mode()
-    if own_mode != sequence.float_mode:
-        set_float_mode(sequence.float_mode)
-    launch_depth += 1
-    while index < atomic_read(&sequence.count):
-        shares = sequence.launches[index].shares
-        due += shares
-        if thread_id < shares:
-            busy += try_share(sequence, index, thread_id)
-        since, other = now_ns(), 0
-        while sequence.counters != NULL and atomic_read(&sequence.counters[0].value) < due:
-            waited = now_ns() - since
-            if waited > PATIENCE_NS and other < shares:
-                busy += try_share(sequence, index, other)
-                other += 1
-            elif waited > SPIN_NS:
-                sched_yield()
-            spin_once()
-        index += 1
-    launch_depth -= 1
-    if own_mode != sequence.float_mode:
-        set_float_mode(own_mode)
+cdef void dismiss_team() noexcept nogil:
+    global resident
+    cdef int member
+    if resident == NULL:
+        return
+    for member in reversed(range(resident.asked)):  # Seats with no thread first; see serve.
+        announce(&resident.seats[member].state, DISMISSED, &resident.seats[member].bell)
+    pthread_join(resident.seats[0].thread, NULL)
+    free(resident)
+    resident = NULL
+
+
+cdef void abandon_team() noexcept nogil:
+    """In a forked child, members get the handles of the parent's threads. PyTorch joins its own
+    at exit, and would wait for ever for any that is not detached."""
+    global resident
+    cdef int member
+    if resident != NULL:
+        for member in range(resident.size):
+            pthread_detach(resident.seats[member].thread)
+        resident = NULL
+
+
+cdef Team* team_of(int threads) noexcept nogil:
+    """The team, grown if need be, or NULL if the system refuses. A smaller count uses a part."""
+    global resident
+    cdef int member
+    cdef pthread_t leader
+    if resident != NULL and resident.asked >= threads:
+        return resident
+    dismiss_team()
+    cdef Team* team = <Team*>calloc(1, sizeof(Team) + CACHE_LINE + threads * sizeof(Seat))
+    if team == NULL:
+        return NULL
+    team.asked, team.seats = threads, <Seat*>align(<char*>(team + 1))
+    init_bell(&team.callers_bell)
+    for member in range(threads):
+        init_bell(&team.seats[member].bell)
+    if pthread_create(&leader, NULL, lead, team):
+        free(team)
+        return NULL
+    while not atomic_read(&team.is_formed):
+        wait_while(&team.is_formed, False, 0, &team.callers_bell)
+    resident = team
+    return team
+
+
+cdef int64_t run_on_team(Team* team, Sequence* sequence, Py_ssize_t widest,
+                         int64_t patience) noexcept nogil:
+    """Returns the time that all spent working. The caller does the part of any member that has not
+    come `patience` ns after its own was done."""
+    cdef int member, members = <int>min(widest, team.size)
+    cdef int64_t spin_ns = policy_spin_ns if sequence.threads <= team.processors else 0
+    cdef Seat* seat
+    sequence.members = members
+    for member in range(1, members):
+        seat = &team.seats[member]
+        seat.sequence = sequence
+        atomic_write(&seat.spin_ns, spin_ns)
+        atomic_write(&seat.state, INVITED)
+    atomic_fence()
+    for member in range(1, members):
+        ring(&team.seats[member].bell)
+    cdef int64_t busy = follow(sequence, 0, 0)
+    for member in range(1, members):
+        seat = &team.seats[member]
+        if not spin_while(&seat.state, INVITED, patience):
+            patience = 0
+            if atomic_replace(&seat.state, INVITED, IDLE):
+                seat.busy = follow(sequence, member, 0) if sequence.counters == NULL else 0
+    for member in range(1, members):
+        seat = &team.seats[member]
+        while atomic_read(&seat.state) == WORKING:
+            wait_while(&seat.state, WORKING, spin_ns, &team.callers_bell)
+        busy += seat.busy
     return busy
-
-
-cdef void run_alone(Sequence* sequence) noexcept nogil:
-    global launch_depth
-    cdef Py_ssize_t index
-    cdef int thread_id
-    launch_depth += 1
-    for index in range(sequence.count):
-        for thread_id in range(sequence.launches[index].shares):
-            run_share(sequence, &sequence.launches[index], thread_id)
-        if index + 1 < sequence.count and now_ns() > sequence.deadline:
-            sequence.count = index + 1
-            break
-    launch_depth -= 1
-
-
-cdef void close_spans(Launch* launches, Py_ssize_t count, int64_t start) noexcept nogil:
-    """Each launch lasts from the end of the one before to the end of its own last workload."""
-    cdef Py_ssize_t index, part
-    cdef int64_t end
-    for index in range(count):
-        end = now_ns() if index == count - 1 else start
-        for part in range(launches[index].split.count):
-            end = max(end, launches[index].spans[1 + part].end)
-        launches[index].spans[0] = Span(-1, start, end)
-        start = end
-
-
-cdef Py_ssize_t execute(Launch* launches, Py_ssize_t count, Caller* caller, Counter* counters,
-                        int64_t deadline) noexcept nogil:
-    """Runs at least one launch, and returns how many. Several need a counter for each thread,
-    and one more."""
-    cdef Sequence own = Sequence(launches, count, counters, caller.working_space,
-                                 get_float_mode(), deadline, caller.threads)
-    cdef Sequence* sequence = &own
-    cdef Py_ssize_t index, widest = 0
-    cdef int thread_id
-    for index in range(count):
-        widest = max(widest, launches[index].shares)
-    cdef bint on_team = widest > 1 and claim_team(caller)
-    cdef int64_t busy = 0, start = now_ns() if on_team or launches.spans != NULL else 0
-    if on_team:
-        if counters != NULL:
-            memset(counters, 0, (1 + widest) * sizeof(Counter))
-        # Always the full team, since libgomp recreates threads when the size changes.
-        for thread_id in prange(widest, num_threads=caller.threads, schedule="static", chunksize=1):
-            busy += follow(sequence, thread_id)
-        if caller.leads:
-            note_loss(start, now_ns(), busy)
-    else:
-        run_alone(sequence)
-    if launches.spans != NULL:
-        close_spans(launches, sequence.count, start)
-    return sequence.count

@@ -66,26 +66,33 @@ def test_four_callers_from_the_first_call_equal_serial_ones(name, monkeypatch, e
             assert_same_bits(result, expected[index])
 
 
-@jobs.needs_openmp
-def test_only_one_caller_at_a_time_leads_a_team():
-    op, x = jobs.make("gemm"), jobs.image("gemm", 192)
-
-    def timings(_):
-        recording.set(calls := [])
+def shared_launches(call, x, wanted):
+    """The timings of launches that ran on several threads. Busy cores only make this take longer;
+    the deadline is for threading that is lost."""
+    shared, deadline = [], time.monotonic() + 120
+    while len(shared) < wanted:
+        assert time.monotonic() < deadline, "no worker ever ran a workload"
+        token = recording.set(calls := [])
         with ac.num_threads(8):
-            for _ in range(15):
-                op(x)
-        return [call.timing for call in calls]
+            call(x)
+        recording.reset(token)
+        shared += [call.timing for call in calls if len(set(call.timing[1:, 0])) > 1]
+    return shared
 
-    def ran_in_parallel(timing):
-        workloads = sorted(timing[1:, 1:].tolist())
-        return any(later[0] < earlier[1] for earlier, later in itertools.pairwise(workloads))
 
+@jobs.needs_openmp
+@pytest.mark.parametrize("name", jobs.JOBS)
+def test_workers_take_part_in_every_kind_of_call(name):
+    (timing, *_) = shared_launches(jobs.make(name), jobs.image(name, 192), 1)
+    assert set(timing[1:, 0]) <= set(range(8))
+
+
+@jobs.needs_openmp
+def test_only_one_caller_at_a_time_holds_the_team():
+    op, x = jobs.make("gemm"), jobs.image("gemm", 192)
     with ThreadPoolExecutor(4) as pool:
-        launches = itertools.chain.from_iterable(pool.map(timings, range(4)))
-    teams = sorted((t[1:, 1].min(), t[1:, 2].max()) for t in launches if ran_in_parallel(t))
-    if len(teams) < 2:
-        pytest.skip("the system never ran two workloads at once")
+        callers = list(pool.map(lambda _: shared_launches(op, x, 10), range(4)))
+    teams = sorted((t[1:, 1].min(), t[1:, 2].max()) for launches in callers for t in launches)
     assert all(earlier[1] <= later[0] for earlier, later in itertools.pairwise(teams))
 
 
