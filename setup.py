@@ -7,7 +7,9 @@ LDFLAGS work as usual.
 """
 
 import os
-import sysconfig
+import re
+import shlex
+import subprocess
 import tempfile
 import warnings
 from pathlib import Path
@@ -22,6 +24,9 @@ AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni")]
 X86_TARGETS = {"avx2": AVX2, "avx512": AVX2 + AVX512}
 ARM_TARGETS = {"neon": [], "neon_dot": ["-march=armv8.2-a+dotprod"]}
+TARGET_FLAGS = {"portable": [], **X86_TARGETS, **ARM_TARGETS}
+# By the macro that a compiler for each predefines.
+ARCHITECTURES = {"__x86_64__": X86_TARGETS, "__aarch64__": ARM_TARGETS}
 
 # Fusing is explicit in the SIMD headers, so that a result never depends on the optimiser.
 COMMON_FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"]
@@ -70,15 +75,6 @@ def chosen(variable: str, known: list[str]) -> list[str]:
     return names
 
 
-def target_flags() -> dict[str, list[str]]:
-    platform = sysconfig.get_platform()
-    if platform.endswith("x86_64"):
-        return {"portable": [], **X86_TARGETS}
-    if platform.endswith(("aarch64", "arm64")):
-        return {"portable": [], **ARM_TARGETS}
-    return {"portable": []}
-
-
 def translate(name: str, source: str, **directives: bool) -> Extension:
     extension = Extension(name, [source], include_dirs=INCLUDES, depends=HEADERS)
     return cythonize(
@@ -94,9 +90,8 @@ def kernel_extensions(family: str) -> list[Extension]:
     # Cython also enters this name in sys.modules, where a bare one would shadow a user's module.
     name = f"armcore._native.{family}"
     translated = Path(translate(name, str(FAMILIES[family]), binding=False).sources[0])
-    flags = target_flags()
     extensions = []
-    for target in chosen("ARMCORE_TARGETS", list(flags)):
+    for target in chosen("ARMCORE_TARGETS", list(TARGET_FLAGS)):
         stub = GENERATED / target / translated.name
         if not stub.exists():
             stub.parent.mkdir(parents=True, exist_ok=True)
@@ -112,10 +107,15 @@ def kernel_extensions(family: str) -> list[Extension]:
                 include_dirs=INCLUDES,
                 depends=[str(translated), *HEADERS],
                 define_macros=macros,
-                extra_compile_args=list(flags[target]),
+                extra_compile_args=list(TARGET_FLAGS[target]),
             )
         )
     return extensions
+
+
+def target_of(extension: Extension) -> str | None:
+    folder = extension.name.split(".")[2]
+    return folder if folder in TARGET_FLAGS else None
 
 
 class BuildExtensions(build_ext):
@@ -124,27 +124,55 @@ class BuildExtensions(build_ext):
         self.parallel = self.parallel or int(os.environ.get("ARMCORE_JOBS", os.cpu_count() or 1))
 
     def accepts(self, code: str, flags: list[str]) -> bool:
+        """Links a program, since a shared object may leave a missing function undefined."""
+        link_flags = [*flags, *shlex.split(os.environ.get("LDFLAGS", ""))]
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
-            source.write_text(code)
+            source.write_text(f"{code}\nint main(void) {{ return 0; }}\n")
             try:
                 objects = self.compiler.compile([str(source)], folder, extra_postargs=flags)
-                self.compiler.link_shared_object(objects, f"{source}.so", extra_postargs=flags)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=link_flags)
             except (CompileError, LinkError):
                 return False
         return True
 
     def openmp_flags(self) -> list[str]:
-        code = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }\n"
-        if os.environ.get("ARMCORE_OPENMP") != "0" and self.accepts(code, ["-fopenmp"]):
-            return ["-fopenmp"]
+        header = Path("pyx/scheduler/openmp.h").read_text()
+        calls = set(re.findall(r"\b(omp_\w+)\(", header))
+        required = calls - set(re.findall(r"\bHAS_(omp_\w+)", header))
+        if os.environ.get("ARMCORE_OPENMP") != "0":
+            code = "#include <omp.h>\nvoid *volatile probe = (void *){};"
+            found = {call for call in calls if self.accepts(code.format(call), ["-fopenmp"])}
+            if required <= found:
+                return ["-fopenmp", *(f"-DHAS_{call}" for call in sorted(found))]
         warnings.warn("building without OpenMP: kernels will run on one thread", stacklevel=1)
         return []
 
+    def predefined_macros(self, architecture: list[str]) -> set[str]:
+        """Those of the compiler as configured, but with these -arch flags for its own."""
+        command = shlex.split(re.sub(r" -arch \S+", "", shlex.join(self.compiler.compiler_so)))
+        command += [*architecture, "-dM", "-E", "-x", "c", os.devnull]
+        return set(re.findall(r"#define (\w+)", subprocess.check_output(command, text=True)))
+
+    def buildable_targets(self) -> dict[str, list[str]]:
+        """Each with the flags that pick its architecture. A universal build on macOS has several,
+        and setuptools lets an extension's own -arch replace them."""
+        names = re.findall(r" -arch (\S+)", shlex.join(self.compiler.compiler_so))
+        targets: dict[str, list[str]] = {"portable": []}
+        for flags in [["-arch", name] for name in names] or [[]]:
+            for macro in self.predefined_macros(flags) & ARCHITECTURES.keys():
+                targets |= dict.fromkeys(ARCHITECTURES[macro], flags)
+        return targets
+
     def build_extensions(self) -> None:
-        is_clang = not self.accepts("#ifdef __clang__\n#error Clang\n#endif\nint probe;\n", [])
+        is_clang = "__clang__" in self.predefined_macros([])
+        buildable = self.buildable_targets()
+        wanted = [None, *chosen("ARMCORE_TARGETS", list(buildable))]
+        self.extensions[:] = [module for module in self.extensions if target_of(module) in wanted]
         for extension in self.extensions:
-            extension.extra_compile_args += COMMON_FLAGS
+            architecture = buildable.get(target_of(extension), [])
+            extension.extra_compile_args += COMMON_FLAGS + architecture
+            extension.extra_link_args += architecture
             if extension.name == "armcore._native.scheduler":
                 openmp = self.openmp_flags()
                 extension.extra_compile_args += openmp
@@ -152,7 +180,7 @@ class BuildExtensions(build_ext):
             elif is_clang:
                 extension.extra_compile_args += CLANG_KERNEL_FLAGS
             else:
-                is_x86 = extension.name.split(".")[2] in X86_TARGETS
+                is_x86 = target_of(extension) in X86_TARGETS
                 extension.extra_compile_args += GCC_KERNEL_FLAGS + GCC_X86_FLAGS * is_x86
             if os.environ.get("ARMCORE_SANITIZE") == "1":
                 extension.extra_compile_args += SANITIZER_FLAGS

@@ -18,6 +18,14 @@ settings.register_profile("thorough", _untimed, max_examples=2000, derandomize=F
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
+def pytest_terminal_summary(terminalreporter):
+    # Imported late, since armcore reads OMP_WAIT_POLICY as it loads.
+    from armcore import cpu_info
+    from tests.support.targets import unexecuted_targets
+
+    terminalreporter.write_line(f"tested {cpu_info().isa}; {unexecuted_targets()}")
+
+
 @pytest.fixture
 def rng(request):
     """Seeded by the test's name, so that each test has its own repeatable data."""
