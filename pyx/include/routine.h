@@ -2,7 +2,7 @@
 #pragma once
 #include <stddef.h>
 
-enum { MAX_DIMENSIONS = 6, MAX_TENSORS = 4, CACHE_LINE = 64 };
+enum { MAX_DIMENSIONS = 6, MAX_TENSORS = 16, CACHE_LINE = 64 };
 
 typedef struct { ptrdiff_t start, end, step; } Dimension;
 typedef struct { Dimension dims[MAX_DIMENSIONS]; } Window;

@@ -3,6 +3,7 @@
 The function computes the part of tensors[0] that `window` covers, from tensors[1:]. The window
 is never empty, may be any valid sub-window, and may overhang the tensor by less than a step.
 The result must not depend on the split. Working space is aligned to a cache line and holds junk.
+There are MAX_TENSORS pointers, and those that the call did not give are NULL.
 """
 
 cdef extern from "routine.h" nogil:

@@ -5,7 +5,7 @@ ctypedef struct Place:
 
 ctypedef struct Step:
     int tensor_count
-    Place places[4]
+    Place places[MAX_TENSORS]
 
 cdef enum:
     # Taking the GIL can cost a 5 ms switch interval, so Ctrl-C is polled this rarely.
@@ -55,7 +55,7 @@ cdef class Program:
             raise MemoryError("cannot allocate a program")
         try:
             for index in range(count):
-                launches[index] = (<Task>self.tasks[index]).prepare(threads)
+                (<Task>self.tasks[index]).prepare(&launches[index], threads)
                 largest = max(largest, launches[index].working_size)
                 span_count += 1 + launches[index].split.count
                 for slot in range(self.steps[index].tensor_count):

@@ -11,11 +11,11 @@ ctypedef struct Span:
 ctypedef struct Launch:
     Run run
     const void* args
-    char* tensors[4]
     const Schedule* schedule
     Split split
     Py_ssize_t working_size, shares, unclaimed
     Span* spans  # NULL, or one for the whole launch and then one per workload.
+    char* tensors[MAX_TENSORS]  # Last, so that workers do not fetch the unused ones.
 
 ctypedef struct Counter:
     Py_ssize_t value

@@ -79,8 +79,7 @@ cdef class Task:
                 split.count -= 1
         return split
 
-    cdef Launch prepare(self, int threads) except *:
-        cdef Launch launch
+    cdef int prepare(self, Launch* launch, int threads) except -1:
         if self.slice_size < 0:
             raise MemoryError(f"cannot allocate {self.working_size} bytes of working space")
         launch.run = self.run
@@ -91,7 +90,7 @@ cdef class Task:
         launch.working_size = self.slice_size
         launch.spans = NULL
         memset(launch.tensors, 0, sizeof(launch.tensors))
-        return launch
+        return 0
 
     def workloads(self, Py_ssize_t threads):
         """The triples of each sub-window, in workload order."""
@@ -109,14 +108,17 @@ cdef class Task:
                  bint timed=False):
         """Runs on (output, *inputs). If timed, returns rows of (thread, start, end) in ns: the
         whole launch as thread -1, then each workload."""
-        cdef Launch launch = self.prepare(threads)
+        cdef Launch launch
         cdef Block* block = NULL
         cdef char* space = NULL
         cdef cnp.ndarray spans = None
         cdef Caller caller
         cdef Py_ssize_t needed
         cdef int index
-        for index in range(min(len(tensors), <Py_ssize_t>MAX_TENSORS)):
+        if len(tensors) > MAX_TENSORS:
+            raise ValueError(f"a launch has at most {MAX_TENSORS} tensors, got {len(tensors)}")
+        self.prepare(&launch, threads)
+        for index in range(len(tensors)):
             launch.tensors[index] = cnp.PyArray_BYTES(<cnp.ndarray?>tensors[index])
         if timed:
             spans = np.empty((1 + launch.split.count, 3), np.int64)
