@@ -10,9 +10,11 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import tempfile
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy
 from Cython.Build import cythonize
@@ -20,13 +22,10 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
-AVX2 = ["-mavx2", "-mfma", "-mf16c"]
-AVX512 = [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni")]
-X86_TARGETS = {"avx2": AVX2, "avx512": AVX2 + AVX512}
-ARM_TARGETS = {"neon": [], "neon_dot": ["-march=armv8.2-a+dotprod"]}
-TARGET_FLAGS = {"portable": [], **X86_TARGETS, **ARM_TARGETS}
-# By the macro that a compiler for each predefines.
-ARCHITECTURES = {"__x86_64__": X86_TARGETS, "__aarch64__": ARM_TARGETS}
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 # Fusing is explicit in the SIMD headers, so that a result never depends on the optimiser.
 COMMON_FLAGS = ["-O3", "-g0", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off"]
@@ -68,6 +67,52 @@ INCLUDES = ["pyx/include", "pyx/simd", "pyx/scheduler", "pyx/kernels"]
 FAMILIES = {path.stem: path for path in sorted(Path("pyx/kernels").rglob("*.pyx"))}
 
 
+class Target(NamedTuple):
+    """A row of pyx/targets.toml."""
+
+    header: str = ""
+    vector_bytes: int = 0
+    architecture: str = ""
+    flags: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+
+
+def read_targets() -> dict[str, Target]:
+    targets: dict[str, Target] = {}
+    for name, row in tomllib.loads(Path("pyx/targets.toml").read_text()).items():
+        base = targets[row.pop("extends")] if "extends" in row else Target()
+        added = {key: (*getattr(base, key), *row.get(key, ())) for key in ("flags", "features")}
+        targets[name] = base._replace(**row | added)
+    return targets
+
+
+TARGETS = read_targets()
+
+
+def generate(path: Path, lines: list[str]) -> str:
+    """An unchanged file keeps its date, so that nothing is rebuilt for it."""
+    text = "\n".join([*lines, ""])
+    if not path.exists() or path.read_text() != text:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return str(path)
+
+
+def detection_header() -> str:
+    """The targets' names, and the function that says whether this CPU can execute each."""
+    names = ", ".join(f'"{name}"' for name in TARGETS)
+    lines = [
+        '#include "cpu_features.h"',
+        f"enum {{ TARGET_COUNT = {len(TARGETS)} }};",
+        f"static const char *target_names[] = {{{names}}};",
+        "static int runs_target(int index) {",
+    ]
+    for index, target in enumerate(TARGETS.values()):
+        test = f"    if (index == {index}) return {' && '.join(target.features) or 1};"
+        lines += [f"#if {target.architecture or 1}", test, "#endif"]
+    return generate(GENERATED / "targets.h", [*lines, "    return 0;", "}"])
+
+
 def chosen(variable: str, known: list[str]) -> list[str]:
     names = os.environ.get(variable, "").replace(",", " ").split() or known
     if unknown := set(names) - set(known):
@@ -91,23 +136,24 @@ def kernel_extensions(family: str) -> list[Extension]:
     name = f"armcore._native.{family}"
     translated = Path(translate(name, str(FAMILIES[family]), binding=False).sources[0])
     extensions = []
-    for target in chosen("ARMCORE_TARGETS", list(TARGET_FLAGS)):
-        stub = GENERATED / target / translated.name
-        if not stub.exists():
-            stub.parent.mkdir(parents=True, exist_ok=True)
-            stub.write_text(f'#include "../{translated.relative_to(GENERATED)}"\n')
-        macros = [
-            (f"ARMCORE_{target.upper()}", "1"),
-            ("CYTHON_INLINE", "inline __attribute__((always_inline))"),
+    for target in chosen("ARMCORE_TARGETS", list(TARGETS)):
+        row = TARGETS[target]
+        stub = [
+            f"/* {' '.join(row.flags)} */",  # So that other flags rebuild it.
+            f"#define ARMCORE_{target.upper()} 1",
+            f'#define TARGET_NAME "{target}"',
+            f'#define TARGET_HEADER "{row.header}"',
+            f"#define VECTOR_BYTES {row.vector_bytes}",
+            f'#include "../{translated.relative_to(GENERATED)}"',
         ]
         extensions.append(
             Extension(
                 f"armcore._native.{target}.{family}",
-                [str(stub)],
+                [generate(GENERATED / target / translated.name, stub)],
                 include_dirs=INCLUDES,
                 depends=[str(translated), *HEADERS],
-                define_macros=macros,
-                extra_compile_args=list(TARGET_FLAGS[target]),
+                define_macros=[("CYTHON_INLINE", "inline __attribute__((always_inline))")],
+                extra_compile_args=list(row.flags),
             )
         )
     return extensions
@@ -115,7 +161,7 @@ def kernel_extensions(family: str) -> list[Extension]:
 
 def target_of(extension: Extension) -> str | None:
     folder = extension.name.split(".")[2]
-    return folder if folder in TARGET_FLAGS else None
+    return folder if folder in TARGETS else None
 
 
 class BuildExtensions(build_ext):
@@ -158,10 +204,10 @@ class BuildExtensions(build_ext):
         """Each with the flags that pick its architecture. A universal build on macOS has several,
         and setuptools lets an extension's own -arch replace them."""
         names = re.findall(r" -arch (\S+)", shlex.join(self.compiler.compiler_so))
-        targets: dict[str, list[str]] = {"portable": []}
+        targets = {name: [] for name, row in TARGETS.items() if not row.architecture}
         for flags in [["-arch", name] for name in names] or [[]]:
-            for macro in self.predefined_macros(flags) & ARCHITECTURES.keys():
-                targets |= dict.fromkeys(ARCHITECTURES[macro], flags)
+            macros = self.predefined_macros(flags)
+            targets |= {name: flags for name, row in TARGETS.items() if row.architecture in macros}
         return targets
 
     def build_extensions(self) -> None:
@@ -183,7 +229,7 @@ class BuildExtensions(build_ext):
             elif is_clang:
                 extension.extra_compile_args += CLANG_KERNEL_FLAGS
             else:
-                is_x86 = target_of(extension) in X86_TARGETS
+                is_x86 = TARGETS[target_of(extension)].architecture == "__x86_64__"
                 extension.extra_compile_args += GCC_KERNEL_FLAGS + GCC_X86_FLAGS * is_x86
             if os.environ.get("ARMCORE_SANITIZE") == "1":
                 extension.extra_compile_args += SANITIZER_FLAGS
@@ -198,7 +244,8 @@ class BuildExtensions(build_ext):
 
 def extensions() -> list[Extension]:
     scheduler = translate("armcore._native.scheduler", "pyx/scheduler/scheduler.pyx")
-    scheduler.include_dirs = [*INCLUDES, numpy.get_include()]
+    scheduler.include_dirs = [*INCLUDES, str(GENERATED), numpy.get_include()]
+    scheduler.depends = [*scheduler.depends, detection_header()]
     families = chosen("ARMCORE_FAMILIES", list(FAMILIES))
     planning = translate("armcore._native.planning", "pyx/planning/planning.pyx", binding=False)
     kernels = [module for family in families for module in kernel_extensions(family)]

@@ -38,49 +38,17 @@ static inline void spin_once(void) {
 static __thread int launch_depth;
 
 #if defined(__x86_64__)
-#include <cpuid.h>
 #include <xmmintrin.h>
 static inline uint64_t get_float_mode(void) { return _mm_getcsr() & ~0x3Fu; }
 static inline void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
-
-/* The builtin also checks that the system saves the wide registers. */
-static inline int runs_avx2(void) {
-    unsigned a, b, c, d;
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
-}
-static inline int runs_avx512(void) {
-    return runs_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512vnni");
-}
-#else
-static inline int runs_avx2(void) { return 0; }
-static inline int runs_avx512(void) { return 0; }
-#endif
-
-#if defined(__aarch64__)
+#elif defined(__aarch64__)
 static inline uint64_t get_float_mode(void) {
     uint64_t mode;
     __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
     return mode;
 }
 static inline void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-static inline int runs_neon(void) { return 1; }
-#if defined(__linux__)
-#include <sys/auxv.h>
-static inline int runs_neon_dot(void) { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
-#elif defined(__APPLE__)
-static inline int runs_neon_dot(void) { return 1; } /* Every Arm Mac has the dot product. */
 #else
-static inline int runs_neon_dot(void) { return 0; }
-#endif
-#else
-static inline int runs_neon(void) { return 0; }
-static inline int runs_neon_dot(void) { return 0; }
-#endif
-
-#if !defined(__x86_64__) && !defined(__aarch64__)
 static inline uint64_t get_float_mode(void) { return 0; }
 static inline void set_float_mode(uint64_t mode) { (void)mode; }
 #endif

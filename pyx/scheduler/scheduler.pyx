@@ -42,10 +42,12 @@ cdef extern from "platform.h" nogil:
     int sched_yield()
     uint64_t get_float_mode()
     void set_float_mode(uint64_t mode)
-    bint runs_avx2()
-    bint runs_avx512()
-    bint runs_neon()
-    bint runs_neon_dot()
+
+# setup.py writes this from pyx/targets.toml.
+cdef extern from "targets.h" nogil:
+    enum: TARGET_COUNT
+    const char** target_names
+    bint runs_target(int index)
 
 include "strides.pxi"
 include "split.pxi"
@@ -63,8 +65,7 @@ has_openmp = HAS_OPENMP != 0
 
 def known_targets():
     """Every target, slowest first, and whether this CPU can execute it."""
-    return {"portable": True, "avx2": runs_avx2(), "avx512": runs_avx512(),
-            "neon": runs_neon(), "neon_dot": runs_neon_dot()}
+    return {target_names[index].decode(): runs_target(index) for index in range(TARGET_COUNT)}
 
 
 def runnable_targets():

@@ -1,7 +1,6 @@
 /* AVX2 with FMA and F16C. */
 #include <immintrin.h>
 
-#define TARGET_NAME "avx2"
 #define REGISTERS 16
 #define DEPTH_PER_LOAD 1
 #define HAS_MASKS 0

@@ -1,7 +1,6 @@
 /* AVX-512 F, BW, DQ, VL and VNNI. */
 #include <immintrin.h>
 
-#define TARGET_NAME "avx512"
 #define REGISTERS 32
 #define DEPTH_PER_LOAD 1
 #define HAS_MASKS 1

@@ -2,10 +2,8 @@
 #include <arm_neon.h>
 
 #ifdef ARMCORE_NEON_DOT
-#define TARGET_NAME "neon_dot"
 #define HAS_QUAD_DOT 1
 #else
-#define TARGET_NAME "neon"
 #define HAS_QUAD_DOT 0
 #endif
 #define REGISTERS 32

@@ -1,7 +1,6 @@
 /* Any little-endian CPU, through the compiler's generic 128-bit vectors. */
 #include <math.h>
 
-#define TARGET_NAME "portable"
 #define REGISTERS 16
 #define DEPTH_PER_LOAD 1
 #define HAS_MASKS 0

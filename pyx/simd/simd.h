@@ -8,13 +8,7 @@
 #define OP static inline __attribute__((always_inline, unused))
 #define OUT_OF_LINE static __attribute__((noinline, unused))
 
-#if defined(ARMCORE_AVX512)
-#define VECTOR_BYTES 64
-#elif defined(ARMCORE_AVX2)
-#define VECTOR_BYTES 32
-#else
-#define VECTOR_BYTES 16
-#endif
+/* VECTOR_BYTES, TARGET_HEADER and TARGET_NAME come from pyx/targets.toml. */
 #define LANES (VECTOR_BYTES / 4)
 
 typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
@@ -98,15 +92,7 @@ OUT_OF_LINE two_words load_16_part(const void *from, ptrdiff_t n) {
     return (two_words){low, high >> 8 * (16 - n)};
 }
 
-#if defined(ARMCORE_AVX512)
-#include "avx512.h"
-#elif defined(ARMCORE_AVX2)
-#include "avx2.h"
-#elif defined(ARMCORE_NEON) || defined(ARMCORE_NEON_DOT)
-#include "neon.h"
-#else
-#include "portable.h"
-#endif
+#include TARGET_HEADER
 
 #if !HAS_MASKS
 OP void vb_store_n(void *p, vb v, ptrdiff_t n) { copy_short(p, &v, n); }

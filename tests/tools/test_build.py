@@ -63,7 +63,9 @@ def configure(tmp_path):
 
     def flags(**environment):
         usual = {"ARMCORE_TARGETS": "", "ARMCORE_FAMILIES": "target", "ARMCORE_OPENMP": ""}
-        return json.loads(run_python(_CONFIGURE, PROJECT=str(tmp_path), **usual | environment))
+        modules = json.loads(run_python(_CONFIGURE, PROJECT=str(tmp_path), **usual | environment))
+        del modules["planning"]
+        return modules
 
     return flags
 
@@ -112,6 +114,49 @@ def test_the_build_does_without_an_openmp_call_that_does_not_link(configure, mis
     # What is left of the header must not name the call.
     command = [*os.environ.get("CC", "cc").split(), *flags, "-E", ROOT / "pyx/scheduler/openmp.h"]
     assert missing not in subprocess.check_output(command, text=True).partition("HAS_OPENMP")[2]
+
+
+_NEW_ROWS = """
+[wider]
+extends = "portable"
+header = "wider.h"
+flags = ["-DWIDER"]
+features = ["2 > 1"]
+
+[absent]
+extends = "wider"
+flags = ["-DABSENT"]
+features = ["1 > 2"]
+
+[after_absent]
+extends = "absent"
+
+[foreign]
+extends = "wider"
+architecture = "__no_such_cpu__"
+"""
+
+_DETECT = """
+#include <stdio.h>
+#include "targets.h"
+int main(void) {
+    for (int n = 0; n < TARGET_COUNT; n++) if (runs_target(n)) puts(target_names[n]);
+}
+"""
+
+
+def test_a_row_is_all_that_the_build_and_the_detection_need(configure, tmp_path):
+    with open(tmp_path / "pyx/targets.toml", "a") as table:
+        table.write(_NEW_ROWS)
+    modules = configure(ARMCORE_OPENMP="0")
+    assert modules["after_absent"][:2] == ["-DWIDER", "-DABSENT"]
+    assert "foreign" not in modules
+    assert '"wider.h"' in (tmp_path / "build/cython/absent/translated.c").read_text()
+
+    (tmp_path / "detect.c").write_text(_DETECT)
+    subprocess.check_call(["cc", "-Ibuild/cython", "-Ipyx/scheduler", "detect.c"], cwd=tmp_path)
+    detected = subprocess.check_output(tmp_path / "a.out", text=True).split()
+    assert detected == [*native.runnable_targets(), "wider"]
 
 
 def test_unexecuted_targets_are_named_with_the_reason(monkeypatch):
