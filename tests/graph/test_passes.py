@@ -12,7 +12,7 @@ BORDER = [(0, 0), (1, 2), (0, 1), (0, 0)]
 
 def conv(b, x, seed=1, groups=1):
     weights = floats(3, 3, x.shape[3] // groups, 6, seed=seed)
-    return b.conv2d(x, weights, floats(6), padding="same", groups=groups)
+    return b.conv2d(x, b.constant(weights), b.constant(floats(6)), padding="same", groups=groups)
 
 
 def relu(b, x):

@@ -46,7 +46,7 @@ def random_step(rng, b, pairs):
             return b.pad(x, pads, "edge"), np.pad(array, pads, "edge")
         case 7:
             indices = rng.integers(-x.shape[axis], x.shape[axis], rng.integers(1, 4))
-            return b.gather(x, indices, axis), array.take(indices, axis)
+            return b.take(x, b.constant(indices), axis), array.take(indices, axis)
         case _:
             first = (*before, slice(0, 1))
             spread = b.broadcast(b.index(x, first), x.shape)
@@ -72,7 +72,7 @@ def test_random_programs_equal_numpy(seed):
 
 
 def nchw_conv(b, x, channels):
-    weights = floats(1, 1, x.shape[1], channels)
+    weights = b.constant(floats(1, 1, x.shape[1], channels))
     return b.transpose(b.conv2d(b.transpose(x, NHWC), weights), NCHW)
 
 
@@ -109,7 +109,9 @@ def test_an_nchw_channel_shuffle_is_one_copy(batch):
 def test_split_and_concatenated_channels_are_used_in_place():
     def build(b, x):
         halves = [b.index(x, (*[slice(None)] * 3, slice(i, i + 4))) for i in (0, 4)]
-        return {"y": b.concat([b.conv2d(half, floats(1, 1, 4, 3)) for half in halves], 3)}
+        return {
+            "y": b.concat([b.conv2d(half, b.constant(floats(1, 1, 4, 3))) for half in halves], 3)
+        }
 
     image = floats(2, 5, 7, 8)
     model = sketch(build, image)

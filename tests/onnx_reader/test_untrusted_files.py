@@ -127,8 +127,9 @@ def test_constants_cannot_grow_past_the_limit():
 
 def test_converted_copies_of_shared_weights_count_against_the_limit():
     s = Sketch()
-    x, shared = s.input(1, 256, dtype=np.uint8), s.weight(s.random(256, 256, dtype=np.uint8))
-    products = [s("MatMulInteger", x, shared) for _ in range(99)]
+    x, shared = s.input(1, 256, dtype=np.uint8), s.weight(np.full((256, 256), 100, np.uint8))
+    zero = s.weight(np.uint8(0))
+    products = [s("MatMulInteger", x, shared, zero, s.weight(np.uint8(n))) for n in range(99)]
     with pytest.raises(ValueError, match=r"constants would take .* over the limit"):
         s.finish(products[-1], dtype=np.int32).load(limits=ac.Limits(max_bytes=1 << 20))
 

@@ -18,7 +18,7 @@ Layer = Callable[..., Tensor]
 
 
 class Weights(NamedTuple):
-    """Constant codes, with one scale and zero point, or one for each index of the output's `axis`."""
+    """Constant codes, with one scale and zero point, or one for each index of `axis`."""
 
     codes: Tensor
     scales: np.ndarray

@@ -157,7 +157,9 @@ class ViewBuilder(TensorBuilder):
         size, before = x.shape[axis], (slice(None),) * axis
         shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
         if indices.is_known and indices.size == 1:
-            return self.reshape(self.index(x, (*before, indices.elements.item())), shape)
+            if not -size <= (index := indices.elements.item()) < size:
+                raise ValueError(f"an index is outside an axis of size {size}")
+            return self.reshape(self.index(x, (*before, index)), shape)
         if indices.constant and indices.size:
             flat = indices.constant.value.ravel()
             if not -size <= int(flat.min()) <= int(flat.max()) < size:
