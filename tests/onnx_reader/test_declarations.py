@@ -52,7 +52,7 @@ def test_an_input_of_unknown_rank():
     model = s.load()
     assert model.inputs[0].shape is model.inputs[0].default_shape is model.outputs[0].shape is None
     for x in (s.random(), s.random(3), s.random(2, 3, 4)):
-        np.testing.assert_array_equal(model(x), np.maximum(x, 0), strict=True)
+        np.testing.assert_array_equal(model(x), np.maximum(x, F(0)), strict=True)
 
 
 def chosen_types():

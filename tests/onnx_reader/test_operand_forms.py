@@ -79,7 +79,12 @@ def test_computed_zero_points_of_a_convolution(dtype, computed):
     s = Sketch()
     values = s.random(2, 4, 5, 6, dtype=dtype), s.random(6, 2, 3, 3, dtype=dtype)
     values += dtype(101), s.random(6, dtype=dtype)
-    check(s.finish(s("ConvInteger", *operands(s, values, computed), **GEOMETRY), dtype=np.int32))
+    s.finish(s("ConvInteger", *operands(s, values, computed), **GEOMETRY), dtype=np.int32)
+    x, weights, zero, weight_zeros = map(F, values)  # These sums are exact in float32.
+    real = Sketch()
+    y = real("Conv", fed(real, x - zero), weights - weight_zeros.reshape(6, 1, 1, 1), **GEOMETRY)
+    expected = real.finish(y).expected()[y].astype(np.int32)
+    np.testing.assert_array_equal(s.load()(*s.feeds.values()), expected, strict=True)
 
 
 @pytest.mark.parametrize("computed", [(1,), (2,), (4,), (5,), (6,), (7,), (1, 2, 4, 5, 6, 7, 8)])

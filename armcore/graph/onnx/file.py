@@ -3,32 +3,30 @@
 from __future__ import annotations
 
 import io
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore._extras import require
 from armcore.graph.limits import Limits
 from armcore.graph.onnx.inference import infer_types
+from armcore.graph.onnx.messages import DecodeError, ModelProto
 from armcore.graph.onnx.operands import FileNode
 from armcore.graph.onnx.raw import RawNode
 from armcore.graph.onnx.schemas import schema_of
 from armcore.graph.onnx.support import supported_nodes
-from armcore.graph.onnx.tensors import DTYPES, TensorReader, onnx, text
+from armcore.graph.onnx.tensors import DTYPES, TensorReader
 from armcore.graph.ordering import execution_order
 from armcore.graph.source import TensorSpec
 
 _LENGTH_BYTES = 8
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     """`nodes` are in an order that can run. `needed` names what the outputs depend on.
 
     Joined, `chunks` are what `parse` takes without a path: a file's length, the file, and then its
-    external weights, since protobuf holds no more than 2 GiB.
+    external weights. All of its weights are made external, so that the arrays are their one copy.
     """
 
     inputs: tuple[TensorSpec, ...]
@@ -40,25 +38,28 @@ class File:
 
 
 def parse(stream: io.BytesIO, path: Path | None, limits: Limits) -> File:
+    """Closes `stream`. Protobuf copies the file, so its bytes go before the weights are copied."""
     try:
         with stream:
-            data = stream.read(-1 if path else int.from_bytes(stream.read(_LENGTH_BYTES), "little"))
-            return _parse(data, TensorReader(path, stream, limits), limits)
-    except (require("google.protobuf.message", "models").DecodeError, UnicodeError) as error:
+            length = -1 if path else int.from_bytes(stream.read(_LENGTH_BYTES), "little")
+            model = ModelProto.FromString(stream.read(length))
+            if path:
+                stream.close()
+            return _parse(model, TensorReader(path, stream, limits), limits)
+    except (DecodeError, UnicodeError) as error:
         raise ValueError(f"the file is cut off, corrupt or not ONNX ({error})") from error
 
 
-def _parse(data: bytes, tensors: TensorReader, limits: Limits) -> File:
-    model = onnx.ModelProto.FromString(data)
+def _parse(model: Any, tensors: TensorReader, limits: Limits) -> File:
     if not model.HasField("graph"):
         raise ValueError("the file is cut off or not ONNX: it holds no graph")
     graph = model.graph
     limits.check_nodes(len(graph.node))
     survey = supported_nodes(model)
 
-    constants = _constants(graph, tensors)
+    constants = _constants(survey.weights, tensors)
     # Old files list their weights among the inputs.
-    weights = {x.name for x in graph.initializer}
+    weights = dict(survey.weights)
     inputs = tuple(_spec(x, {}) for x in graph.input if x.name not in weights)
     given = {name: x.dtype for name, x in constants.items()} | {x.name: x.dtype for x in inputs}
     if "" in given or len(given) < len(constants) + len(inputs):
@@ -70,24 +71,25 @@ def _parse(data: bytes, tensors: TensorReader, limits: Limits) -> File:
     reads = [list(filter(None, node.inputs)) for node in nodes]
     writes = [list(filter(None, node.outputs)) for node in nodes]
     nodes = [nodes[index] for index in execution_order(reads, writes, given)]
-    if missing := {text(x.name) for x in graph.output}.difference(given, *writes):
+    if missing := {x.name for x in graph.output}.difference(given, *writes):
         raise ValueError(f"output {min(missing)!r} is never written")
     if typed_like or not all(x.type.tensor_type.elem_type for x in graph.output):
         given = infer_types(nodes, given, typed_like)
     outputs = tuple(_spec(x, given) for x in graph.output)
-    chunks = [len(data).to_bytes(_LENGTH_BYTES, "little"), data, *tensors.external]
+    data = model.SerializeToString()
+    chunks = [len(data).to_bytes(_LENGTH_BYTES, "little"), data, *tensors.arrays]
     return File(inputs, outputs, constants, nodes, survey.needed, chunks)
 
 
-def _constants(graph: Any, tensors: TensorReader) -> dict[str, np.ndarray]:
+def _constants(weights: list[tuple[str, Any]], tensors: TensorReader) -> dict[str, np.ndarray]:
     """Those of other types are left out: the outputs do not depend on them."""
     constants: dict[str, np.ndarray] = {}
-    for tensor in graph.initializer:
+    for name, tensor in weights:
         if tensor.data_type in DTYPES:
             array = tensors.read(tensor)
-            first = constants.setdefault(text(tensor.name), array)
+            first = constants.setdefault(name, array)
             if first is not array and _contents(first) != _contents(array):
-                raise ValueError(f"weight {tensor.name!r} is repeated with another value")
+                raise ValueError(f"weight {name!r} is repeated with another value")
     return constants
 
 
@@ -114,7 +116,7 @@ def _nodes(raw: dict[int, RawNode], tensors: TensorReader) -> list[FileNode]:
 
 def _spec(value: Any, inferred: dict[str, np.dtype]) -> TensorSpec:
     """Some exporters write a dynamic axis as -1. The default shape has a batch of one."""
-    name, tensor = text(value.name), value.type.tensor_type
+    name, tensor = value.name, value.type.tensor_type
     dtype = DTYPES.get(tensor.elem_type, inferred.get(name))
     if dtype is None:
         raise ValueError(f"input {name!r} does not declare its type")

@@ -1,22 +1,28 @@
-"""Checks nodes against the standard's own description of each operator and version."""
+"""Checks nodes against the standard's own description of each operator and version.
+
+scripts/write-onnx-schemas records those descriptions in schemas.json.
+"""
 
 from __future__ import annotations
 
 import functools
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcore.graph.onnx.raw import TENSOR, RawNode
-from armcore.graph.onnx.tensors import DTYPES, TensorReader, onnx, text, type_name
+from armcore.graph.onnx.raw import STRING, TENSOR, RawNode
+from armcore.graph.onnx.tensors import TensorReader
+
+OLDEST_OPSET = 9
+FACTS_PATH = Path(__file__).with_name("schemas.json")
 
 Parameter = tuple[str, str, frozenset[np.dtype]]
 
 
-@dataclass(frozen=True)
-class Schema:
+class Schema(NamedTuple):
     """`operands` holds a name, a type variable and its types for each input, and `results`
     for each output."""
 
@@ -35,22 +41,20 @@ class Schema:
 
     def attributes(self, node: RawNode, tensors: TensorReader) -> dict[str, Any]:
         """The node's attributes over the defaults. Also checks its numbers of operands."""
-        for what, found, counts in (
-            ("inputs", len(node.inputs), self.input_counts),
-            ("outputs", len(node.outputs), self.output_counts),
-        ):
-            if found not in counts:
-                raise ValueError(f"{self.kind} cannot have {found} {what}")
+        if len(node.inputs) not in self.input_counts:
+            raise ValueError(f"{self.kind} cannot have {len(node.inputs)} inputs")
+        if len(node.outputs) not in self.output_counts:
+            raise ValueError(f"{self.kind} cannot have {len(node.outputs)} outputs")
         values = dict(self.defaults)
         for name, (kind, value) in node.attributes.items():
-            if name not in self.attribute_types:
+            if kind != self.attribute_types.get(name):
+                if name in self.attribute_types:
+                    raise ValueError(f"attribute {name!r} of {self.kind} has the wrong type")
                 raise ValueError(f"{self.kind}-{self.version} has no attribute {name!r}")
-            if kind != self.attribute_types[name]:
-                raise ValueError(f"attribute {name!r} of {self.kind} has the wrong type")
             if kind == TENSOR:
                 value = tensors.read(value)
-            values[name] = text(value) if isinstance(value, bytes) else value
-        if missing := self.required - set(values):
+            values[name] = value.decode() if kind == STRING else value
+        if self.required and (missing := self.required.difference(values)):
             raise ValueError(f"{self.kind} lacks its attribute {min(missing)!r}")
         return values
 
@@ -76,35 +80,43 @@ class Schema:
         return self.operands[min(position, len(self.operands) - 1)]  # The last may repeat.
 
 
-def _value(attribute: Any) -> Any:
-    value = onnx.helper.get_attribute_value(attribute)
-    return text(value) if isinstance(value, bytes) else value
+@functools.cache
+def _facts() -> dict[str, Any]:
+    return json.loads(FACTS_PATH.read_bytes())
+
+
+def newest_opset() -> int:
+    return _facts()["newest_opset"]
+
+
+def type_name(code: int) -> str:
+    return _facts()["type_names"].get(str(code), f"type {code}")
+
+
+@functools.cache
+def _dtypes(names: str) -> frozenset[np.dtype]:
+    return frozenset(map(np.dtype, names.split()))
 
 
 @functools.cache
 def schema_of(kind: str, opset: int) -> Schema | None:
-    """None if the opset has no such operator."""
-    try:
-        found = onnx.defs.get_schema(kind, opset)
-    except onnx.defs.SchemaError:
+    """That of a supported operator. None if the opset lacks it."""
+    facts = next((x for x in _facts()["operators"][kind] if x["version"] <= opset), None)
+    if facts is None:
         return None
-    by_name = {f"tensor({type_name(code)})": dtype for code, dtype in DTYPES.items()}
     operands, results = (
-        tuple(
-            (x.name, x.type_str, frozenset(by_name[name] for name in x.types if name in by_name))
-            for x in parameters
-        )
-        for parameters in (found.inputs, found.outputs)
+        tuple((name, variable, _dtypes(facts["types"][variable])) for name, variable in parameters)
+        for parameters in (facts.get("inputs", ()), facts["outputs"])
     )
-    attributes = found.attributes.items()
+    fewest_inputs, most_inputs, fewest_outputs, most_outputs = facts["counts"]
     return Schema(
         kind,
-        found.since_version,
+        facts["version"],
         operands,
         results,
-        range(found.min_input, found.max_input + 1),
-        range(found.min_output, found.max_output + 1),
-        {name: int(x.type) for name, x in attributes},
-        frozenset(name for name, x in attributes if x.required),
-        {name: _value(x.default_value) for name, x in attributes if x.default_value.type},
+        range(fewest_inputs, most_inputs + 1),
+        range(fewest_outputs, most_outputs + 1),
+        facts.get("attributes", {}),
+        frozenset(facts.get("required", ())),
+        facts.get("defaults", {}),
     )

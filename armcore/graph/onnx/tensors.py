@@ -9,86 +9,113 @@ from typing import Any
 
 import numpy as np
 
-from armcore._extras import require
 from armcore.graph.ir.views import MAX_RANK
 from armcore.graph.limits import Limits
 
-onnx = require("onnx", "models")
-
-DTYPES: dict[int, np.dtype] = {
-    code: np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code))
-    for name, code in onnx.TensorProto.DataType.items()
-    if name in ("FLOAT", "FLOAT16", "DOUBLE", "BOOL")
-    or name.removeprefix("U") in ("INT8", "INT16", "INT32", "INT64")
+_EXTERNAL = 1
+# Each type's code, and the field that lists its values where a tensor has no raw bytes.
+_TYPES = {
+    1: ("float32", "float_data"),
+    2: ("uint8", "int32_data"),
+    3: ("int8", "int32_data"),
+    4: ("uint16", "int32_data"),
+    5: ("int16", "int32_data"),
+    6: ("int32", "int32_data"),
+    7: ("int64", "int64_data"),
+    9: ("bool", "int32_data"),
+    10: ("float16", "int32_data"),
+    11: ("float64", "double_data"),
+    12: ("uint32", "uint64_data"),
+    13: ("uint64", "uint64_data"),
 }
-
-
-def type_name(code: int) -> str:
-    types = onnx.TensorProto.DataType
-    return types.Name(code).lower() if code in types.values() else f"type {code}"
-
-
-def text(value: str | bytes) -> str:
-    """Protobuf gives bytes for a string that is not UTF-8."""
-    return value if isinstance(value, str) else value.decode()
+DTYPES: dict[int, np.dtype] = {code: np.dtype(name) for code, (name, _) in _TYPES.items()}
 
 
 class TensorReader:
-    """Reads external bytes beside `model`, or else from `stored`, which holds them end to end."""
+    """Takes the values out of tensors' messages, which it leaves marked as external.
+
+    External bytes are read beside `model`, or else from `stored`, which holds them end to end.
+    `arrays` holds every tensor's values, in the order in which to store them.
+    """
 
     def __init__(self, model: Path | None, stored: io.BytesIO, limits: Limits) -> None:
-        self.external: list[bytes] = []
+        self.arrays: list[np.ndarray] = []
         self._model = model
         self._stored = stored
         self._limits = limits
         self._total = 0
+        self._paths: dict[str, Path] = {}
 
     def read(self, tensor: Any) -> np.ndarray:
         try:
             return self._array(tensor)
         except (ValueError, OSError, RuntimeError) as error:  # The last is a loop of links.
-            raise ValueError(f"tensor {tensor.name!r}: {error}") from error
+            name = tensor.name.decode(errors="replace")
+            raise ValueError(f"tensor {name!r}: {error}") from error
 
     def _array(self, tensor: Any) -> np.ndarray:
-        shape, dtype = tuple(tensor.dims), DTYPES[tensor.data_type]
-        if len(shape) > MAX_RANK or min(shape, default=0) < 0:
+        shape, dtype = tuple(tensor.dims[:]), DTYPES[tensor.data_type]
+        if shape and (len(shape) > MAX_RANK or min(shape) < 0):
             raise ValueError(f"{shape} is not a valid shape")
-        count = math.prod(shape)
-        self._total += count * dtype.itemsize
+        nbytes = math.prod(shape) * dtype.itemsize
+        self._total += nbytes
         self._limits.check_bytes(self._total, "the model's weights")
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            raw = self._external_bytes(tensor, count * dtype.itemsize)
-            self.external.append(raw)
+        raw: Any
+        if tensor.data_location == _EXTERNAL:
+            raw = self._external_bytes(tensor, nbytes)
         elif tensor.HasField("raw_data"):
             raw = tensor.raw_data
+            tensor.ClearField("raw_data")
         else:
-            values = getattr(tensor, onnx.helper.tensor_dtype_to_field(tensor.data_type))
-            _check_length(len(values), count, "values", shape)
-            return onnx.numpy_helper.to_array(tensor)
-        _check_length(len(raw), count * dtype.itemsize, "bytes", shape)
-        return np.frombuffer(raw, dtype).reshape(shape)
+            raw = _listed_values(tensor, shape).view(np.uint8)
+        _check_length(len(raw), nbytes, "bytes", shape)
+        tensor.data_location = _EXTERNAL
+        self.arrays.append(np.ndarray(shape, dtype, raw))
+        return self.arrays[-1]
 
     def _external_bytes(self, tensor: Any, nbytes: int) -> bytes:
         if self._model is None:
             return self._stored.read(nbytes)
-        entries = {entry.key: text(entry.value) for entry in tensor.external_data}
+        entries = {entry.key: entry.value for entry in tensor.external_data}
         location = entries.get("location", "")
-        path = (self._model.parent / location).resolve()
-        if not any(map(path.is_relative_to, _weight_folders(self._model))):
-            raise ValueError(f"its external weights {location!r} are outside the model's folder")
-        if not path.is_file():  # Opening a pipe would block.
-            raise ValueError(f"its external weights {location!r} are missing, or not a plain file")
+        if location not in self._paths:
+            self._paths[location] = _weights_path(self._model, location)
+        path = self._paths[location]
         offset, size = int(entries.get("offset", 0)), path.stat().st_size
         _check_length(int(entries.get("length", nbytes)), nbytes, "bytes", tuple(tensor.dims))
+        if not 0 <= offset <= size - nbytes:
+            raise ValueError(
+                f"{location!r} is too short: {size} bytes, for {nbytes} at offset {offset}"
+            )
         with path.open("rb") as file:
-            if file.read(23) == b"version https://git-lfs":
-                raise ValueError(f"{location!r} is a Git LFS pointer; run `git lfs pull`")
-            if not 0 <= offset <= size - nbytes:
-                raise ValueError(
-                    f"{location!r} is too short: {size} bytes, for {nbytes} at offset {offset}"
-                )
             file.seek(offset)
             return file.read(nbytes)
+
+
+def _listed_values(tensor: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Empties the tensor's list. Narrow types, float16 among them, are listed as their bits."""
+    dtype, field = DTYPES[tensor.data_type], _TYPES[tensor.data_type][1]
+    values = getattr(tensor, field)
+    _check_length(len(values), math.prod(shape), "values", shape)
+    if field == "int32_data":
+        array = np.array(values, np.int32).astype(f"u{dtype.itemsize}")
+    else:
+        array = np.array(values, np.uint64 if field == "uint64_data" else dtype)
+        array = array.astype(dtype, copy=False)
+    tensor.ClearField(field)
+    return array
+
+
+def _weights_path(model: Path, location: str) -> Path:
+    path = (model.parent / location).resolve()
+    if not any(map(path.is_relative_to, _weight_folders(model))):
+        raise ValueError(f"its external weights {location!r} are outside the model's folder")
+    if not path.is_file():  # Opening a pipe would block.
+        raise ValueError(f"its external weights {location!r} are missing, or not a plain file")
+    with path.open("rb") as file:
+        if file.read(23) == b"version https://git-lfs":
+            raise ValueError(f"{location!r} is a Git LFS pointer; run `git lfs pull`")
+    return path
 
 
 def _weight_folders(model: Path) -> list[Path]:
