@@ -23,7 +23,7 @@ _DEEPEST = 24
 class Origin(NamedTuple):
     """`function` is hashable, and takes the parents' arrays."""
 
-    function: Callable[..., Array]
+    function: Any
     parents: tuple[Constant, ...]
 
 
@@ -67,7 +67,7 @@ class Constant:
         if self._array is not None:
             return self._array
         assert self.origin is not None
-        array = self.origin.function(*(parent.value for parent in self.origin.parents))
+        array: Array = self.origin.function(*(parent.value for parent in self.origin.parents))
         self._computations += 1
         if array.nbytes <= _KEPT_BYTES or self._computations > _MOST_COMPUTATIONS:
             self._array = array
@@ -82,9 +82,6 @@ class Constant:
                     self._packed[key] = pack()
         packed: Packed = self._packed[key]
         return packed
-
-    def packed_keys(self) -> list[Hashable]:
-        return list(self._packed)
 
 
 class ConstantStore:

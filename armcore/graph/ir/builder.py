@@ -63,7 +63,7 @@ _ON_SIZES: dict[str, Callable[[int, int], int]] = {
 
 
 def _clamping(activation: Activation) -> Epilogue:
-    return Epilogue(*map(float, activation)) if activation else NO_EPILOGUE
+    return Epilogue(float(activation[0]), float(activation[1])) if activation else NO_EPILOGUE
 
 
 class Builder(ViewBuilder):
@@ -116,7 +116,7 @@ class Builder(ViewBuilder):
                 f"weights of shape {weights.shape} in {groups} groups do not fit "
                 f"an input of shape {x.shape}"
             )
-        geometry: Any = _pair(stride), _border(padding), _pair(dilation)
+        geometry = _pair(stride), _border(padding), _pair(dilation)
         if weights.shape[2] == 1 and groups > 1:
             weights = self.index(weights, (slice(None), slice(None), 0))
             return self.weighted(ConvolveDepthwise(*geometry), x, weights, bias, **options)

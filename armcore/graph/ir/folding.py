@@ -28,8 +28,9 @@ class View(NamedTuple):
             return array.reshape(self.argument)
         if self.method == "broadcast":
             return np.broadcast_to(array, self.argument)
-        starts = (slice(start, None, step) for start, _, step in self.argument)
-        return array[(*starts, ...)][(*(slice(length) for _, length, _ in self.argument), ...)]
+        starts: Any = (*(slice(start, None, step) for start, _, step in self.argument), ...)
+        lengths: Any = (*(slice(length) for _, length, _ in self.argument), ...)
+        return array[starts][lengths]
 
 
 class OnKernel(NamedTuple):

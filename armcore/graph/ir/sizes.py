@@ -36,7 +36,7 @@ class SizeProgram:
         self._positive: set[int] = set()
         self._is_finished = False
         # An empty tensor or an axis of one changes too many decisions to be worth sharing.
-        self.inputs = [
+        self.inputs: list[int] = [
             size if size > 1 else size.pinned() for size in map(self._in_slot, range(len(examples)))
         ]
 
@@ -64,7 +64,7 @@ class SizeProgram:
     def slot(self, value: Any) -> int:
         """Where a size, or any fixed value, is found."""
         if not isinstance(value, Size):
-            key = (type(value), value)
+            key: Any = (type(value), value)
             if key not in self._slots:
                 self._slots[key] = len(self.examples)
                 self.examples.append(value)

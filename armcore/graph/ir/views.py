@@ -191,8 +191,8 @@ class ViewBuilder(TensorBuilder):
         if all(x.constant for x in tensors):
             joined = self.numpy(steps.concatenate, tensors, shape, first.dtype, axis=axis)
         elif all(x.is_known for x in tensors) and math.prod(shape) <= LONGEST_FORMULA:
-            parts = [x.elements.astype(object) for x in tensors]
-            joined = self.numbers(list(np.concatenate(parts, axis).flat), shape, first.dtype)
+            arrays = [x.elements.astype(object) for x in tensors]
+            joined = self.numbers(list(np.concatenate(arrays, axis).flat), shape, first.dtype)
         else:
             order = memory_order(*tensors)
             parts = [self.transpose(x, order) for x in tensors]

@@ -17,6 +17,7 @@ from armcore.graph.plan.placement import Place, Placement, Step, Storage
 from armcore.graph.plan.plan import ARENA, FIRST_INPUT, PRESET, Launch, Plan, segments
 from armcore.ops.constants import Constant
 from armcore.ops.conv import chain
+from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import Array, TensorInfo, aligned_copy, aligned_empty
 
 
@@ -32,6 +33,10 @@ class _Step(NamedTuple):
     offsets: tuple[int, ...]
 
 
+Values = Sequence[Any]  # Of a size program's slots.
+_Configured = list[tuple[_Step, Any]]  # Each step with its Kernel, or its Python function.
+
+
 def _in_place(constant: Constant) -> Array:
     """What a kernel reads. Mostly that is the file's own bytes."""
 
@@ -42,12 +47,24 @@ def _in_place(constant: Constant) -> Array:
     return constant.packed("dense", usable)
 
 
-def _joined(steps: Sequence[_Step], kernel: Any) -> _Step:
+def _joined(steps: Sequence[_Step], kernel: Kernel) -> tuple[_Step, Kernel]:
     """One step from the first's input to the last's output, with the last's residual."""
-    first, last = steps[0], steps[-1]
-    columns = zip(first[4:], last[4:], strict=True)
-    operands = [(theirs[0], ours[1], *theirs[2:]) for ours, theirs in columns]
-    return _Step(" + ".join([step.name for step in steps]), kernel, True, 1, *operands)
+    columns = zip(steps[0][4:], steps[-1][4:], strict=True)
+    operands = [(last[0], first[1], *last[2:]) for first, last in columns]
+    return _Step(" + ".join([step.name for step in steps]), None, True, 1, *operands), kernel
+
+
+def _configured(steps: Sequence[_Step], infos: list[TensorInfo], values: Values) -> _Configured:
+    result, errors = [], LayerErrors("")
+    with errors:
+        for step in steps:
+            errors.name, work = step.name, step.work
+            if type(work) is Sized:
+                work = work.bound(values)
+            if step.is_kernel:
+                work = work(*[infos[number] for number in step.infos]).for_network()
+            result.append((step, work))
+    return result
 
 
 class Build:
@@ -100,67 +117,45 @@ class Build:
         self._constants.append(_in_place(storage.constant))
         return FIRST_INPUT + external + len(self._constants) - 1
 
-    def plan(self, values: Sequence[Any]) -> Plan:
-        """The Reshape phase. `values` are what `sizes` evaluated."""
+    def plan(self, values: Values) -> Plan:
+        """The Reshape phase."""
         value: Callable[[int], Any] = values.__getitem__
         infos = [
             TensorInfo((*map(value, shape),), (*map(value, strides),), dtype)
             for shape, strides, dtype in self._infos
         ]
-        presets = self._configured(self._presets, infos, values)
-        steps = self._with_chains(infos, values)
-        nbytes = list(map(value, self._nbytes))
+        steps, nbytes = self._with_chains(infos, values), list(map(value, self._nbytes))
         offsets, arena_size, live_size, preset_size = lay_out(
-            [step.storages for step in steps], nbytes, self._buffers
+            [step.storages for step, _ in steps], nbytes, self._buffers
         )
         outputs = [infos[number] for number in self._outputs]
-        total = arena_size + preset_size + sum(nbytes[self._inputs :][: len(outputs)])
+        total = arena_size + preset_size + sum([info.nbytes for info in outputs])
         total += sum([array.nbytes for array in self._constants])
         self._limits.check_bytes(total, "the memory planned for one call")
 
-        def launches(steps: Sequence[_Step]) -> list[Launch]:
-            buffers = self._buffers
-            return [
-                (
-                    name,
-                    work,
-                    written,
-                    [infos[number] for number in numbers],
-                    [(buffers[s], offsets[s] + values[slot]) for s, slot in zip(storages, slots)],  # noqa: B905
-                )
-                for name, work, _, written, numbers, storages, slots in steps
-            ]
+        def launch(step: _Step, work: Any) -> Launch:
+            places = zip(step.storages, step.offsets, strict=True)
+            where = [(self._buffers[at], offsets[at] + values[slot]) for at, slot in places]
+            return step.name, work, step.written, [infos[number] for number in step.infos], where
 
         preset = aligned_empty(preset_size, np.uint8)
         unused = [preset] * (self._inputs + len(outputs))
-        for segment in segments(launches(presets)):
+        for segment in segments([launch(*x) for x in _configured(self._presets, infos, values)]):
             segment.run([preset, preset, *unused, *self._constants], 1, False)
-        return Plan(launches(steps), outputs, preset, self._constants, arena_size, live_size)
+        launches = [launch(step, work) for step, work in steps]
+        return Plan(launches, outputs, preset, self._constants, arena_size, live_size)
 
-    def _with_chains(self, infos: list[TensorInfo], values: Sequence[Any]) -> list[_Step]:
-        steps, result, done = self._steps, [], 0
+    def _with_chains(self, infos: list[TensorInfo], values: Values) -> _Configured:
+        steps, done = self._steps, 0
+        result: _Configured = []
         for run in self._runs:
-            layers = [(steps[i].work, *(infos[n] for n in steps[i].infos[1::-1])) for i in run]
+            links = steps[run.start : run.stop]
             try:
-                chains = chain.fuse(layers)
+                chains = chain.fuse([(x.work, infos[x.infos[1]], infos[x.infos[0]]) for x in links])
             except ValueError:
                 continue  # The layer that is at fault says so when it is configured alone.
             for start, stop, kernel in chains:
-                result += self._configured(steps[done : run.start + start], infos, values)
+                result += _configured(steps[done : run.start + start], infos, values)
+                result.append(_joined(links[start:stop], kernel))
                 done = run.start + stop
-                result.append(_joined(steps[run.start + start : done], kernel))
-        return result + self._configured(steps[done:], infos, values)
-
-    @staticmethod
-    def _configured(
-        steps: Sequence[_Step], infos: list[TensorInfo], values: Sequence[Any]
-    ) -> list[_Step]:
-        result, errors = [], LayerErrors("")
-        with errors:
-            for errors.name, work, is_kernel, *rest in steps:
-                if type(work) is Sized:
-                    work = work.bound(values)
-                if is_kernel:
-                    work = work(*[infos[number] for number in rest[1]]).for_network()
-                result.append(_Step(errors.name, work, is_kernel, *rest))
-        return result
+        return result + _configured(steps[done:], infos, values)
