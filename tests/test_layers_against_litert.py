@@ -8,17 +8,12 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.movement.resize import Resize
-from armcore.ops.pointwise.binary import Binary
-from armcore.ops.pointwise.quantize import Dequantize, Quantize
-from armcore.ops.pointwise.unary import Unary
-from armcore.ops.reduce.mean import Mean
-from armcore.ops.reduce.softmax import Softmax
 from armcore.reference import layers, litert_resize, quantized_layers
 from tests.graph.litert_oracle import litert_tensors
 from tests.graph.tflite_writer import Writer
 from tests.support import assert_same_bits
 from tests.support.layers import random_quant, values
+from tests.support.operators import Binary, Dequantize, Mean, Quantize, Resize, Softmax, Unary
 
 TRIALS = 12
 

@@ -8,10 +8,14 @@ import pytest
 
 import armcore as ac
 from armcore import _fixed_point, reference
-from armcore.graph.evaluate import reference_outputs
+from armcore.graph.evaluate import evaluate, fused_graph, reference_outputs
+from armcore.ops.in_numpy import STEPS
 from armcore.ops.movement import resize
 from armcore.ops.pointwise import byte_tables
+from tests.graph.sketches import floats, sketch, small_cnn
 from tests.graph.tflite_case import Case
+from tests.support import assert_close
+from tests.support.layers import values
 
 
 def plant(monkeypatch, owner, name, spoil):
@@ -64,9 +68,51 @@ def test_a_wrong_multiplier(tmp_path, monkeypatch, kind):
     assert disagrees(case)
 
 
+@pytest.mark.parametrize("folded_by", ["step", "kernel"])
+def test_a_wrongly_folded_constant(monkeypatch, folded_by):
+    def build(b, x):
+        codes = b.constant(np.arange(256).astype(np.int8), ac.Quantization(0.02))
+        offsets = b.dequantize(b.unary(codes, "tanh", output_quant=ac.Quantization(0.01)))
+        return {"y": b.binary(x, b.binary(offsets, offsets, "mul"), "add")}
+
+    def error():
+        model = sketch(build, x)
+        return np.abs(model(x) - reference_outputs(model, {"x": x})["y"]).max()
+
+    x = floats(256)
+    assert error() < 1e-6
+    if folded_by == "step":
+        monkeypatch.setitem(STEPS, "binary", lambda a, b, operation: a + b)
+    else:
+        plant(monkeypatch, byte_tables, "_output_steps", lambda steps: steps + 1)
+    assert error() > 0.01
+
+
+def test_a_chain_of_constants_longer_than_the_stack():
+    def build(b, x):
+        total = one = b.constant(np.ones(3, np.float32))
+        for _ in range(1200):
+            total = b.binary(total, one, "add")
+        return {"y": b.binary(x, total, "add")}
+
+    x = np.zeros(3, np.float32)
+    assert reference_outputs(sketch(build, x), {"x": x})["y"].tolist() == [1201] * 3
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_the_fused_graph_gives_what_the_model_does(rng, tmp_path, dtype):
+    model, x = ac.load(small_cnn(dtype).save(tmp_path)), values(rng, (2, 9, 8, 3), dtype)
+    graph = fused_graph(model, [x.shape])
+    epilogues = [node.op.epilogue for node in graph.nodes if hasattr(node.op, "epilogue")]
+    assert any(epilogue.high == 6 for epilogue in epilogues)
+    assert any(epilogue.residual for epilogue in epilogues) == (dtype == np.float32)
+    assert_close(model(x), *evaluate(graph, [x]), 1e-5)
+
+
 def test_the_references_import_only_each_other():
     """Imports for type checking are nested, and so do not count."""
     for path in Path(reference.__file__).parent.glob("*.py"):
         for node in ast.parse(path.read_text()).body:
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("armcore"):
-                assert node.module.startswith("armcore.reference"), path.name
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            for name in [node.module] if isinstance(node, ast.ImportFrom) else names:
+                assert name.startswith("armcore.reference") or "armcore" not in name, path.name

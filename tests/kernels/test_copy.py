@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import armcore as ac
-from armcore.ops.movement.copy import Copy
 from armcore.scheduler import Hints
 from tests.support import SIDES, assert_same_bits, guarded, poisoned, surrounded
 from tests.support.layers import values
+from tests.support.operators import Copy
 
 SIZES = (np.uint8, np.uint16, np.uint32, np.uint64)
 every_size = pytest.mark.parametrize("dtype", SIZES)

@@ -2,13 +2,10 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.pointwise.binary import Binary
-from armcore.ops.pointwise.lookup import Lookup
-from armcore.ops.pointwise.quantize import Dequantize, Quantize
-from armcore.ops.pointwise.unary import Unary
 from armcore.reference import layers, quantized_layers
 from tests.support import assert_same_bits, awkward_layouts
 from tests.support.layers import CHANNELS, random_quant, run_every_way, values
+from tests.support.operators import Binary, Dequantize, Lookup, Quantize, Unary
 
 byte_types = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 FUNCTIONS = {
@@ -156,7 +153,7 @@ FLOATS, CODES, UNIT = np.zeros((2, 3), np.float32), np.zeros((2, 3), np.int8), a
         (lambda: Binary("add")(CODES, CODES), ValueError, "output_quant is missing"),
         (lambda: Binary("div")(CODES, CODES), TypeError, "a has dtype int8"),
         (lambda: Unary("sigmoid")(CODES), ValueError, "input_quant is missing"),
-        (lambda: Lookup(CODES), ValueError, r"expected \(256,\)"),
+        (lambda: Lookup(CODES)(CODES), ValueError, r"expected \(256,\)"),
     ],
 )
 def test_refusals(call, error, message):

@@ -7,8 +7,6 @@ from hypothesis import strategies as st
 
 import armcore as ac
 from armcore.ops.epilogue import Epilogue
-from armcore.ops.pointwise.binary import Binary
-from armcore.ops.pointwise.unary import Unary
 from armcore.ops.walk import binary_axes, elementwise_axes, walking_kernel
 from armcore.reference import layers as reference
 from armcore.reference import quantized_layers
@@ -27,6 +25,7 @@ from tests.support import (
     thinned,
 )
 from tests.support.convolutions import FLOAT_TYPES, TYPES, random_layer, random_values, tolerance
+from tests.support.operators import Binary, Unary
 from tests.support.strategies import hints, layers
 from tests.support.weighted import Bound
 

@@ -4,10 +4,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import armcore as ac
-from armcore.ops.reduce.pool import AveragePool, MaxPool
 from armcore.reference import layers, quantized_layers
 from tests.support import assert_close
 from tests.support.layers import CHANNELS, layer_types, run_every_way, values
+from tests.support.operators import AveragePool, MaxPool
 
 POOLS = {"max": MaxPool, "average": AveragePool}
 every_kind = pytest.mark.parametrize("kind", POOLS)

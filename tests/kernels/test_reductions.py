@@ -2,12 +2,10 @@ import numpy as np
 import pytest
 
 import armcore as ac
-from armcore.ops.reduce.argmax import ArgMax
-from armcore.ops.reduce.mean import Mean
-from armcore.ops.reduce.softmax import Softmax
 from armcore.reference import layers, quantized_layers
 from tests.support import assert_close, assert_same_bits
 from tests.support.layers import random_quant, run_every_way, values
+from tests.support.operators import ArgMax, Mean, Softmax
 
 SHAPES = [(2, 3, 4, channels) for channels in (1, 3, 8, 17, 64, 85)] + [
     (1, 19, 17, 5),

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from armcore.ops.movement.resize import Resize
 from armcore.reference import layers
 from tests.support import assert_close, assert_same_bits
 from tests.support.layers import CHANNELS, run_every_way, values
+from tests.support.operators import Resize
 
 SIZES = [(8, 14), (1, 1), (3, 10), (4, 7), (13, 2)]
 every_placement = pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_linear(rng, coordinates):
     for size in SIZES:
         assert_close(Resize(size, **options)(x), layers.resize(x, size, **options))
     expected = layers.resize(x, (6, 4), scales=(1.7, 0.6), **options)
-    assert_close(Resize(scales=(1.7, 0.6), **options)(x), expected)
+    assert_close(Resize((6, 4), scales=(1.7, 0.6), **options)(x), expected)
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
