@@ -80,7 +80,7 @@ class Epilogue:
         rule = kernels("elementwise").prelu_rule(
             flip,
             [quant.zero_point + flip for quant in (output, x, slope)],
-            [Multiplier.of(real)._asdict() for real in reals],
+            [Multiplier.saturating(real)._asdict() for real in reals],
         )
         return {
             "slopes": aligned_copy(wrapped),

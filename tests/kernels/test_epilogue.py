@@ -305,6 +305,13 @@ def test_one_slope_serves_every_channel(rng, dtype):
     check(elementwise(fields), [x], unfused(x, **fields))
 
 
+def test_a_prelu_into_a_far_finer_scale_saturates():
+    x, slopes = np.int8([[-128, -1, 0, 1, 127]]), np.int8([100, -100, 5, 5, 5])
+    quants = ac.Quantization(1.0), ac.Quantization(1.0), ac.Quantization(1e-8)
+    fields = {"function": "prelu", "slopes": slopes, "quants": quants}
+    check(elementwise(fields), [x], np.int8([[-128, 127, 0, 127, 127]]))
+
+
 @pytest.mark.parametrize(
     ("fields", "slopes", "message"),
     [
