@@ -152,6 +152,26 @@ def _padding(op: Any, x: Operand) -> Array:
     return np.pad(x.array, op.widths, constant_values=values)
 
 
+def _lookup(op: Lookup, x: Operand) -> Array:
+    return quantized_layers.lookup(x.array, np.frombuffer(op.table, op.dtype))
+
+
+def _quantize(op: Quantize, x: Operand) -> Array:
+    return quantized_layers.quantize(x.array, op.quant, op.dtype, op.ties)
+
+
+def _dequantize(op: Dequantize, x: Operand) -> Array:
+    return quantized_layers.dequantize(x.array, x.quant)
+
+
+def _argmax(op: ArgMax, x: Operand) -> Array:
+    return steps.argmax(x.array, axis=op.axis, last=op.last)
+
+
+def _concat(op: Concat, *parts: Operand) -> Array:
+    return np.concatenate([x.array for x in parts], op.axis)
+
+
 def _in_numpy(op: InNumPy, *operands: Operand) -> Array:
     settings = {name: value for name, value in op.settings if name != "layer"}  # Only for errors.
     return STEP_REFERENCES[op.name](*(x.array for x in operands), **settings)
@@ -170,17 +190,17 @@ OP_REFERENCES: dict[type[Op], Callable[..., Array]] = {
     FullyConnect: _weighted(reference.fully_connected),
     Binary: _binary,
     Unary: _unary,
-    Lookup: lambda op, x: quantized_layers.lookup(x.array, np.frombuffer(op.table, op.dtype)),
-    Quantize: lambda op, x: quantized_layers.quantize(x.array, op.quant, op.dtype, op.ties),
-    Dequantize: lambda op, x: quantized_layers.dequantize(x.array, x.quant),
+    Lookup: _lookup,
+    Quantize: _quantize,
+    Dequantize: _dequantize,
     Pool: _pool,
     Mean: _mean,
     Softmax: _softmax,
-    ArgMax: lambda op, x: steps.argmax(x.array, axis=op.axis, last=op.last),
+    ArgMax: _argmax,
     Resize: _resize,
     Padding: _padding,
     Copy: lambda op, x: x.array,
-    Concat: lambda op, *parts: np.concatenate([x.array for x in parts], op.axis),
+    Concat: _concat,
     InNumPy: _in_numpy,
 }
 

@@ -160,8 +160,9 @@ def spread_blocks(parameter: Array, *, axis: int, block: int, length: int) -> Ar
 
 
 def take(x: Array, indices: Array, *, axis: int) -> Array:
+    key: Any = (*[slice(None)] * axis, indices)
     try:
-        return np.asarray(x[(*[slice(None)] * axis, indices)])
+        return np.asarray(x[key])
     except IndexError as error:
         raise ValueError(f"an index is outside an axis of size {x.shape[axis]}") from error
 

@@ -153,6 +153,8 @@ FLOATS, CODES, UNIT = np.zeros((2, 3), np.float32), np.zeros((2, 3), np.int8), a
         (lambda: Binary("add")(CODES, CODES), ValueError, "output_quant is missing"),
         (lambda: Binary("div")(CODES, CODES), TypeError, "a has dtype int8"),
         (lambda: Unary("sigmoid")(CODES), ValueError, "input_quant is missing"),
+        (lambda: Unary("silu", UNIT, output_quant=UNIT)(CODES), TypeError, "x has dtype int8"),
+        (lambda: Unary("hard_gate", UNIT, output_quant=UNIT)(CODES), TypeError, "x has dtype int8"),
         (lambda: Lookup(CODES)(CODES), ValueError, r"expected \(256,\)"),
     ],
 )

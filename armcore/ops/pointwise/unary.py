@@ -84,7 +84,8 @@ class Unary(KernelOp):
         check_choice("function", self.function, (*map(str, FUNCTION_CYCLES), *_BYTE_FUNCTIONS))
         if any(map(math.isnan, self.parameters)):
             raise ValueError(f"alpha and beta must be numbers, got {self.alpha} and {self.beta}")
-        check_dtype("x", x.dtype, BYTE_TYPES if self.function in _BYTE_FUNCTIONS else LAYER_TYPES)
+        types = (FLOAT32,) if self.function in ("silu", "hard_gate") else LAYER_TYPES
+        check_dtype("x", x.dtype, BYTE_TYPES if self.function in _BYTE_FUNCTIONS else types)
         dtype = x.dtype if self.output_dtype is None else self.output_dtype
         check_dtype("the output", dtype, (FLOAT32,) if x.dtype == FLOAT32 else BYTE_TYPES)
         if x.dtype != FLOAT32:
