@@ -185,23 +185,3 @@ def with_dense_columns(axes, sizes, *, bint broadcast=False):
     nest.operands = len(sizes)
     make_columns_dense(&nest, element, broadcast)
     return axes_in(&nest)
-
-
-def elementwise_axes(output, x):
-    cdef Nest nest
-    take_elementwise(&nest, output, x)
-    return axes_in(&nest)
-
-
-def binary_axes(output, a, b):
-    """The inputs broadcast as in NumPy."""
-    cdef Nest nest
-    take_binary(&nest, output, a, b)
-    return axes_in(&nest)
-
-
-def image_axes(output, x):
-    """For kernels that find the input's rows and columns in tables of their own."""
-    cdef Nest nest
-    take_image(&nest, output, x)
-    return axes_in(&nest)

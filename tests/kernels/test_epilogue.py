@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import armcore as ac
 from armcore.ops.epilogue import Epilogue
-from armcore.ops.walk import binary_axes, elementwise_axes, walking_kernel
+from armcore.ops.walk import Walker
 from armcore.reference import layers as reference
 from armcore.reference import quantized_layers
 from armcore.runtime.cpu import kernels
@@ -248,11 +248,10 @@ def elementwise(fields, bounds=(-np.inf, np.inf), operation=None):
     fields = dict(fields)
     slopes, module = fields.pop("slopes", None), kernels("elementwise")
     struct, keep = Epilogue(*bounds, **fields).struct(slopes)
-    routine, axes, arguments = module.unary, elementwise_axes, {"epilogue": struct}
     if operation:
-        routine, axes = module.binary, binary_axes
-        arguments["operation"] = module.operations[operation]
-    return lambda *infos: walking_kernel("", routine, axes(*infos), arguments, cycles=1, keep=keep)
+        arguments = {"epilogue": struct, "operation": module.operations[operation]}
+        return Walker("", module.binary, arguments, cycles=1, keep=keep).binary
+    return Walker("", module.unary, {"epilogue": struct}, cycles=1, keep=keep).elementwise
 
 
 def spread_values(rng, shape, dtype=np.float32):

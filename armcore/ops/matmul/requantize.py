@@ -115,6 +115,3 @@ class Accumulators(NamedTuple):
             native.STAGE_KINDS[stage.kind],
         )
         return _packed(stage, channels, True)
-
-
-NO_STAGE = dict.fromkeys(("kind", "table", "offset", "low", "high", "recentre"), 0)

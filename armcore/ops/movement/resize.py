@@ -15,11 +15,10 @@ from armcore.ops.conv.geometry import LARGEST_EXTENT, Pair
 from armcore.ops.movement.copy import check_element_size
 from armcore.ops.op import Configure, Fact, KernelOp, Openness
 from armcore.ops.walk import (
+    Walker,
     check_image,
-    image_axes,
     kernel_name,
     vector_cycles,
-    walking_kernel,
 )
 from armcore.runtime.cpu import kernels
 from armcore.runtime.kernel import Kernel
@@ -64,7 +63,7 @@ def onnx_positions(length: int, size: int, scale: float | None, coordinates: str
     halves = np.rint(2 * positions) / 2
     # Dividing by a scale such as 0.7 misses a pixel, or a tie, by a last bit.
     positions = np.where(np.abs(positions - halves) < length * 2.0**-48, halves, positions)
-    return np.asarray(np.clip(positions, 0, length - 1))
+    return np.asarray(np.minimum(np.maximum(positions, 0), length - 1))
 
 
 def _tflite_positions(length: int, size: int, coordinates: str, mode: str, dtype: Any) -> Array:
@@ -122,14 +121,20 @@ class Resize(KernelOp):
         else:
             scale = self.scales[axis - 1] if self.scales else None
             positions = onnx_positions(length, size, scale, self.coordinates)
+        samples = np.zeros(size, _SAMPLE)
+
+        def pixels(rounded: Array) -> Array:
+            return np.minimum(np.maximum(rounded, 0), length - 1).astype(np.int64)
+
         if self.mode == "nearest":
-            positions = _NEAREST[self.nearest](positions)
-        low, high = (np.clip(f(positions), 0, length - 1) for f in (np.floor, np.ceil))
-        samples = np.empty(size, _SAMPLE)
-        samples["low"] = low.astype(np.int64) * x.strides[axis]
-        samples["high"] = high.astype(np.int64) * x.strides[axis]
+            offsets = pixels(_NEAREST[self.nearest](positions)) * x.strides[axis]
+            samples["low"] = samples["high"] = offsets
+            return samples
+        low, high = pixels(np.floor(positions)), pixels(np.ceil(positions))
+        samples["low"], samples["high"] = low * x.strides[axis], high * x.strides[axis]
         # Beyond an edge both samples are one pixel. Only uint8's float rounding sees the weight.
-        samples["weight"] = np.where((low < high) | (x.dtype == np.uint8), positions - low, 0)
+        weights = positions - low.astype(positions.dtype)
+        samples["weight"] = np.where((low < high) | (x.dtype == np.uint8), weights, 0)
         if self.rule == "onnx" and x.dtype == np.float32:
             # Two halves of a pixel are that pixel even if it is infinite, where 0 of it is NaN.
             samples["weight"][low == high] = 0.5
@@ -144,12 +149,11 @@ class Resize(KernelOp):
             "interpolation": interpolations[f"linear_{x.dtype}" if is_linear else "nearest"],
             "size": x.dtype.itemsize,
         }
-        return walking_kernel(
+        return Walker(
             kernel_name(x.dtype, f"resize_{self.mode}"),
             kernels("movement").resize,
-            image_axes(output, x),
             arguments,
             cycles=vector_cycles(8 if is_linear else 3) + 4 / x.shape[3],
             flops=9 * is_linear,
             keep=(down, across),
-        )
+        ).image(output, x)

@@ -5,7 +5,7 @@ Each intermediate lives in a few rows of working space, so it never leaves the c
 
 from chain_args cimport MOST_LINKS, ChainArgs as Args, Link
 from libc.string cimport memmove
-from routine cimport Dimension, Run, ThreadInfo, Window, routine
+from routine cimport Dimension, Run, ThreadInfo, Window
 
 ctypedef struct Rows:
     Py_ssize_t start, end
@@ -63,14 +63,6 @@ cdef void run(const void* configured, const Window* window, char** tensors,
             band = Rows(band.end, min(band.end + args.band_rows, end))
             run_band(args, band, held, tensors[1] + batch * args.input_batch_stride,
                      tensors[0] + offset, tensors[2] + offset, thread)
-
-
-def configure(Args args):
-    return routine(run, &args, sizeof(args))
-
-
-def address_of_bytes(bytes args):
-    return <size_t><const char*>args
 
 
 run_address = <size_t>run

@@ -7,7 +7,7 @@ from depthwise_args cimport DepthwiseArgs as Args
 from epilogue cimport FINISH_BYTES, Finish, Results
 from libc.math cimport INFINITY
 from libc.string cimport memset
-from routine cimport CACHE_LINE, ThreadInfo, Window, ceil_div, round_up, routine
+from routine cimport CACHE_LINE, ThreadInfo, Window, ceil_div, round_up
 from simd cimport *
 
 include "float_elements.pxi"
@@ -186,10 +186,6 @@ cdef offer(tuple tile, Filter filter):
 
 offer_float_tiles()
 offer_integer_tiles()
-
-
-def configure(Args args):
-    return routine(run, &args, sizeof(args))
 
 
 run_address = <size_t>run

@@ -3,7 +3,7 @@
 from epilogue cimport FINISH_BYTES, Finish, Results
 from gemm_args cimport GemmArgs as Args
 from libc.string cimport memset
-from routine cimport CACHE_LINE, ThreadInfo, Window, ceil_div, routine
+from routine cimport CACHE_LINE, ThreadInfo, Window, ceil_div
 from simd cimport *
 
 include "float_elements.pxi"
@@ -12,7 +12,6 @@ include "requantize.pxi"
 include "gemm_block.pxi"
 include "gemm_tiles.pxi"
 include "gemm_gather.pxi"
-include "gemm_pack.pxi"
 
 
 cdef void finish_block(const Block* b, const Args* args, Py_ssize_t group,
@@ -83,15 +82,9 @@ cdef void run(const void* configured, const Window* window, char** tensors,
             pixel += b.rows
 
 
-def configure(Args args):
-    return routine(run, &args, sizeof(args))
-
-
 def tile_fits(int form, int rows, int vectors):
     return TILES[vectors - 1][rows // 2] != NULL and fits_registers(form, rows, vectors)
 
 
 run_address = <size_t>run
 multiply_address = <size_t>multiply
-conversions = {"copy": COPY, "from_half": FROM_HALF, "flip": FLIP, "flip_and_widen": FLIP_AND_WIDEN}
-fetches = {"weights": WEIGHTS, "inputs": INPUTS, "outputs": OUTPUTS}
