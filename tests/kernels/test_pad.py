@@ -20,7 +20,10 @@ def test_any_rank(mode, data, shape, dtype):
     side = st.sampled_from([0, 0, 1, 2] if len(shape) > 3 else [0, 0, 1, 3, 11])
     widths = [data.draw(st.tuples(side, side)) for _ in shape]
     x = values(np.random.default_rng(0), shape, dtype)
-    assert_same_bits(run_every_way(ac.Pad(widths, mode), x), np.pad(x, widths, mode))
+    # NumPy 1.26 misplaces reflections wider than the axis, unless both sides are as wide.
+    evenly = np.pad(x, [(max(sides),) * 2 for sides in widths], mode)
+    kept = [slice(max(w) - w[0], max(w) + n + w[1]) for n, w in zip(shape, widths, strict=True)]
+    assert_same_bits(run_every_way(ac.Pad(widths, mode), x), evenly[tuple(kept)])
 
 
 @every_mode

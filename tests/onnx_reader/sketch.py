@@ -185,7 +185,7 @@ def small_integer_cnn():
         scale,
         np.uint8(9),
         *weights,
-        scale * 9,
+        scale * np.float32(9),
         np.uint8(128),
         np.int32([1, 2, 3]),
     )

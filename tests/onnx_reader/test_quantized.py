@@ -54,7 +54,7 @@ def test_qdq_convolution(form, x_type, w_type, y_type, groups):
     scale, zero_point = weight_parameters(form, w_type)
     stored = s.random(4, 4 // groups, 3, 3, dtype=w_type)
     weights = s("DequantizeLinear", stored, scale, zero_point, axis=0)
-    bias = s("DequantizeLinear", np.int32([900, -5000, 7, 0]), scale / 32, axis=0)
+    bias = s("DequantizeLinear", np.int32([900, -5000, 7, 0]), scale / F(32), axis=0)
     y = s("Conv", x, weights, bias, pads=[1] * 4, group=groups, name="conv")
     model = s.finish(qdq(s, y, 2**-4, middle(y_type, -9))).check(tolerance=0)
     assert is_integer(kernels(model)["conv"]) == (form != "asymmetric per channel")
@@ -97,6 +97,17 @@ def test_a_dead_channels_bias_near_the_end_of_int32_stays_in_integers():
     bias = s("DequantizeLinear", np.int32([5, 2**31 - 1, 0, 9]), scales / 32, axis=0)
     model = s.finish(qdq(s, qdq_conv(s, bias, scales), 2**-4, np.int8(0))).check(tolerance=0)
     assert is_integer(kernels(model)["conv"])
+
+
+def test_a_float_bias_is_divided_by_its_unit_in_float64():
+    """As float32 values, 0.35 is just under 3.5 times 0.1; their float32 quotient is 3.5."""
+    s = Sketch()
+    x = s("DequantizeLinear", s.input(1, 1, 1, 1, dtype=np.uint8), F(0.1))
+    weights = s("DequantizeLinear", np.ones((1, 1, 1, 1), np.int8), F(1))
+    y = s("QuantizeLinear", s("Conv", x, weights, F([0.35]), name="conv"), F(0.5), np.uint8(0))
+    model = s.finish(y, dtype=np.uint8).load()
+    assert is_integer(kernels(model)["conv"])
+    assert model(np.full((1, 1, 1, 1), 4, np.uint8)).item() == 1  # (4 + 3) / 5, not (4 + 4) / 5
 
 
 def test_a_convolution_with_a_float_output_is_dequantised():

@@ -172,7 +172,7 @@ def test_normalisation(read, options, expected):
 
 def test_quantised_inputs(read):
     quant = ac.Quantization(1.5, -100)
-    np.testing.assert_array_equal(read(PIXELS, dtype=np.int8, quant=quant), PIXELS - np.int16(128))
+    np.testing.assert_array_equal(read(PIXELS, dtype=np.int8, quant=quant), np.int16(PIXELS) - 128)
     normalised = read(PIXELS, dtype=np.int8, quant=quant, mean=(3,), std=(2,))
     np.testing.assert_array_equal(normalised, PIXELS / 3 - 101)
 

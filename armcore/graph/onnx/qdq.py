@@ -179,7 +179,7 @@ class IntegerPaths:
         assert product.x.quant is not None
         with np.errstate(all="ignore"):
             unit = np.float32(product.x.quant.scale) * np.float32(product.weights[1].scale)
-            steps = np.nan_to_num(np.rint(real / np.asarray(unit, np.float64)))
+            steps = np.nan_to_num(np.rint(np.divide(real, unit, dtype=np.float64)))
             bias = (product.bias + steps).clip(-product.largest_bias, product.largest_bias)
             error = float(np.abs((bias - product.bias) * unit - real).max())
         return replace(product, bias=bias.astype(np.int32), bias_error=product.bias_error + error)
