@@ -91,7 +91,7 @@ def _in_steps(
     total, error = np.zeros(len(largest)), 0.0
     with np.errstate(all="ignore"):
         for real in (_real_bias(b, bias) for bias in biases):
-            steps = np.nan_to_num(np.rint(real / unit.astype(np.float64)))
+            steps = np.nan_to_num(np.rint(np.divide(real, unit, dtype=np.float64)))
             before, total = total, (total + steps).clip(-largest, largest)
             error += float(np.abs((total - before) * unit - real).max())
     return total.astype(np.int32), error
