@@ -37,6 +37,7 @@ NEW_SHAPES = {
     "mobilenet_v2": ("input", [(1, 256 - 3 * n, 256 - 5 * n, 3) for n in range(16)]),
 }
 GEMM_SIDE = 4096
+SETTLING_SECONDS = 0.03  # For the other process's idle threads to stop spinning.
 
 
 class Entrant(NamedTuple):
@@ -44,16 +45,23 @@ class Entrant(NamedTuple):
     checkout: Path | None = None
 
 
-def probe(entrant: Entrant, network: Path | str, threads: int, job: str, **arguments: Any) -> dict:
+def started(
+    entrant: Entrant, network: Path | str, threads: int, job: str, **arguments: Any
+) -> subprocess.Popen:
     request = json.dumps([entrant.library, str(network), threads, job, arguments])
     paths = {"PYTHONPATH": str(entrant.checkout)} if entrant.checkout else {}
     environment = {**os.environ, **paths, "ORT_DISABLE_TELEMETRY": "1"}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, PROBE, request], env=environment, text=True, **pipes)
+
+
+def probe(entrant: Entrant, network: Path | str, threads: int, job: str, **arguments: Any) -> dict:
     start = time.monotonic()
-    command = [sys.executable, str(PROBE), request]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise RuntimeError(f"{entrant.library} failed on {network}:\n{done.stderr}")
-    return json.loads(done.stdout) | {"start": start}
+    process = started(entrant, network, threads, job, **arguments)
+    output, errors = process.communicate()
+    if process.returncode:
+        raise RuntimeError(f"{entrant.library} failed on {network}:\n{errors}")
+    return json.loads(output) | {"start": start}
 
 
 def row(*cells: object) -> None:
@@ -77,28 +85,43 @@ def runnable(zoo: Path) -> dict[Path, dict]:
     return found
 
 
-def report_first_results(ours: list[Entrant], zoo: Path, threads: int, rounds: int) -> None:
-    title = "First result in ms, peak memory in MB and a repeated call in ms: armcore / "
+def report_first_results(ours: list[Entrant], networks: dict, threads: int, rounds: int) -> None:
+    title = "First result in ms and peak memory in MB: armcore / "
     title += "the baseline / " * (len(ours) - 1) + "the format's runtime"
-    table(title, "Network", "First result", "Ratio", "Peak memory", "Ratio", "Repeated call")
+    table(title, "Network", "First result", "Ratio", "Peak memory", "Ratio")
     times, peaks = [], []
-    for path, inputs in runnable(zoo).items():
+    for path, inputs in networks.items():
         entrants = [*ours, Entrant(PEERS[path.suffix])]
         turns = [
-            [probe(x, path, threads, "first_result", inputs=inputs, calls=8) for x in entrants]
+            [probe(x, path, threads, "first_result", inputs=inputs) for x in entrants]
             for _ in range(rounds)
         ]
         runs = list(zip(*turns, strict=True))
         first = [statistics.median(1e3 * (x["ready"] - x["start"]) for x in own) for own in runs]
         peak = [max(x["peak"] for x in own) / 1e6 for own in runs]
-        repeated = [1e3 * min(statistics.median(x["calls"]) for x in own) for own in runs]
         times.append(first[0] / first[-1])
         peaks.append(peak[0] / peak[-1])
         cells = (" / ".join(f"{x:.0f}" for x in values) for values in (first, peak))
-        calls = " / ".join(f"{x:.1f}" for x in repeated)
-        row(path.stem, next(cells), f"{times[-1]:.2f}", next(cells), f"{peaks[-1]:.2f}", calls)
+        row(path.stem, next(cells), f"{times[-1]:.2f}", next(cells), f"{peaks[-1]:.2f}")
     print(f"\nFirst result, median ratio: {statistics.median(times):.2f}.", end=" ")
     print(f"Peak memory, largest ratio: {max(peaks):.2f}.")
+
+
+def turn(process: subprocess.Popen) -> float:
+    time.sleep(SETTLING_SECONDS)
+    print(file=process.stdin, flush=True)
+    return float(process.stdout.readline())
+
+
+def report_repeated(ours: list[Entrant], networks: dict, threads: int, rounds: int) -> None:
+    table("A repeated shape in ms", "Network", "armcore", "Baseline", "Speed-up")
+    for path, inputs in networks.items():
+        processes = [started(x, path, threads, "in_turns", inputs=inputs) for x in ours]
+        new, old = np.transpose([list(map(turn, processes)) for _ in range(4 * rounds)])
+        for process in processes:
+            process.communicate()
+        times = (f"{1e3 * np.median(own):.1f}" for own in (new, old))
+        row(path.stem, *times, f"{np.median(old / new):.2f}")
 
 
 def report_new_shapes(ours: list[Entrant], zoo: Path, threads: int) -> None:
@@ -149,7 +172,10 @@ def main() -> None:
     ours = [Entrant("armcore", checkout) for checkout in checkouts]
     report_new_shapes(ours, options.zoo, options.threads)
     report_gemm(ours, options.threads)
-    report_first_results(ours, options.zoo, options.threads, options.rounds)
+    networks = runnable(options.zoo)
+    report_first_results(ours, networks, options.threads, options.rounds)
+    if options.baseline:
+        report_repeated(ours, networks, options.threads, options.rounds)
 
 
 if __name__ == "__main__":

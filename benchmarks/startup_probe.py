@@ -56,11 +56,17 @@ def seconds(run, feed) -> float:
     return time.perf_counter() - start
 
 
-def first_result(run, inputs: dict, calls: int = 0) -> dict:
+def first_result(run, inputs: dict) -> dict:
+    run(arrays(inputs))
+    return {"ready": time.monotonic(), "peak": memory("VmHWM")}
+
+
+def in_turns(run, inputs: dict) -> dict:
+    """Answers each line of input with the least time of a few calls."""
     feed = arrays(inputs)
-    run(feed)
-    found = {"ready": time.monotonic(), "peak": memory("VmHWM")}
-    return found | {"calls": [seconds(run, feed) for _ in range(calls)]}
+    for _ in sys.stdin:
+        print(min(seconds(run, feed) for _ in range(3)), flush=True)
+    return {}
 
 
 def new_shapes(run, feeds: list[dict]) -> dict:
