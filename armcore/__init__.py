@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from armcore import scheduler
+from armcore import _former_names, scheduler
 from armcore.ops.conv2d import Conv2d, conv2d
 from armcore.ops.depthwise import DepthwiseConv2d, depthwise_conv2d
 from armcore.quantization import Quantization
@@ -64,6 +64,8 @@ _DEFERRED = {
     "profile": "profiler",
 }
 _SUBMODULES = ("opencl", "profiler", "reference", "winograd")
+
+_former_names.add_former_modules()
 
 
 def __getattr__(name: str) -> Any:

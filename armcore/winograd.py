@@ -89,6 +89,16 @@ class Winograd:
         self._inputs = self._form.points, round_up(self._tiles, 4), channels
         self._products = self._form.points, batches * round_up(per_image, 4), width
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_form": (self._form.tile, self._form.size)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        (self._form,) = (x for x in winograd_table() if (x.tile, x.size) == tuple(state["_form"]))
+        if "_geometry" in state:  # Pickles of the first release have it in place of this shape.
+            batches, rows, columns, _, outputs = vars(self).pop("_geometry")[:5]
+            self._output_shape = batches, rows[1], columns[1], outputs
+
     @property
     def output_shape(self) -> Shape:
         return self._output_shape

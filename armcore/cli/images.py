@@ -15,7 +15,8 @@ from armcore.cli.options import BadOption, numbers
 from armcore.graph.source import TensorSpec
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-_ORIENTATION = 0x0112
+_BITS, _PHOTOMETRIC, _ORIENTATION = 0x0102, 0x0106, 0x0112
+_WHITE_IS_ZERO = 0
 _WHITE_16 = 65535
 
 
@@ -102,10 +103,12 @@ def _pixels(image: Any, mode: str, size: tuple[int, int], resize: str) -> np.nda
 
 
 def _deep_pixels(image: Any, mode: str, size: tuple[int, int], resize: str) -> np.ndarray:
-    """16-bit grey as fractions from 0 to 255. Pillow's own conversion would clip, not scale."""
+    """Deep grey as fractions from 0 to 255. Pillow's own conversion would clip, not scale."""
     from PIL import Image
 
-    grey = np.asarray(image, np.float32)
+    tags = getattr(image, "tag_v2", {})  # Pillow leaves a deep TIFF's samples as they are stored.
+    grey = np.asarray(image, np.float64) * _WHITE_16 / (2 ** tags.get(_BITS, (16,))[0] - 1)
+    grey = _WHITE_16 - grey if tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO else grey
     alpha = np.where(grey == image.info.get("transparency", -1), 0, np.full_like(grey, _WHITE_16))
     planes = (
         [grey] * 3 + [alpha] if mode == "RGBA" else [np.where(alpha, grey, _WHITE_16)] * len(mode)

@@ -63,7 +63,9 @@ def extra_axes(x: np.ndarray, spec: TensorSpec) -> int:
 def _shapes(model: ac.Model, given: Sequence[Shape]) -> list[tuple | None]:
     if given and len(given) != len(model.inputs):
         raise BadOption(f"got {len(given)} of --shape; expected {len(model.inputs)}, one per input")
-    return list(given) or [spec.default_shape or spec.shape for spec in model.inputs]
+    return list(given) or [
+        spec.shape if spec.default_shape is None else spec.default_shape for spec in model.inputs
+    ]
 
 
 def _ranked(spec: TensorSpec, shape: tuple | None) -> tuple:

@@ -54,6 +54,8 @@ class Model:
 
         if all(spec.default_shape is not None for spec in self.inputs):
             self._check_default_shapes()
+        if any(spec.shape is None and spec.default_shape == () for spec in self.inputs):
+            self._declare_scalars()
 
     def __call__(self, *inputs: Any) -> Any:
         """The output, or a tuple if there are several. Layouts are the file's."""
@@ -97,7 +99,7 @@ class Model:
 
     def _check_default_shapes(self) -> None:
         """Plans once, so that a bad file fails at load, and corrects stale declared shapes."""
-        open_size = any(spec.shape is None or None in spec.shape[1:] for spec in self.inputs)
+        open_size = any(None in (spec.shape or ())[1:] for spec in self.inputs)
         if open_size and not self._options.kernels:
             return  # The caller may never use this size, and planning it packs weights.
         fixed = all(map(is_fixed, self.inputs))
@@ -107,6 +109,14 @@ class Model:
             replace(spec, shape=shape if fixed else spec.shape, default_shape=shape)
             for spec, shape in zip(self.outputs, shapes, strict=True)
         )
+
+    def _declare_scalars(self) -> None:
+        """Old files write a scalar as they write an unknown rank, so calls may have either."""
+        self.inputs = tuple(
+            replace(x, shape=()) if x.default_shape == () else x for x in self.inputs
+        )
+        if all(map(is_fixed, self.inputs)):
+            self.outputs = tuple(replace(y, shape=y.default_shape) for y in self.outputs)
 
     def _plan_open_axes(self) -> Plan | None:
         """An open axis's default size is only a guess, so the next size is tried as well.

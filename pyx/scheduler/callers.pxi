@@ -90,14 +90,21 @@ cdef Py_ssize_t execute(Launch* launches, Py_ssize_t count, Caller* caller, Coun
         widest = max(widest, launches[index].shares)
     cdef bint holds_team = widest > 1 and claim_team(caller)
     cdef Team* team = team_of(caller.threads) if holds_team else NULL
+    # Workloads in Python may wait for each other, so they never go without threads of their own.
+    cdef bint needs_guests = (widest > 1 and HAS_OPENMP
+                              and not (holds_team or caller.is_compiled or launch_depth))
+    cdef Team* guests = new_team(caller.threads) if needs_guests else NULL
     cdef int64_t busy, patience, start = now_ns() if holds_team or launches.spans != NULL else 0
     if team != NULL:
         if counters != NULL:
             memset(counters, 0, (1 + widest) * sizeof(Counter))
-        # Workloads in Python may wait for each other, so a resting team still gets its call.
+        # So a resting team still gets their call.
         patience = 0 if caller.is_compiled or start < rest_end else PYTHON_PATIENCE_NS
         busy = run_on_team(team, &sequence, widest, patience)
         note_loss(start, now_ns(), busy)
+    elif guests != NULL:
+        run_on_team(guests, &sequence, widest, PYTHON_PATIENCE_NS)
+        dismiss(guests)
     else:
         run_alone(&sequence)
     if holds_team:

@@ -52,15 +52,18 @@ cdef void* lead(void* address) noexcept nogil:
     return NULL
 
 
+cdef void dismiss(Team* team) noexcept nogil:
+    cdef int member
+    for member in reversed(range(team.asked)):  # Seats with no thread first; see serve.
+        announce(&team.seats[member].state, DISMISSED, &team.seats[member].bell)
+    pthread_join(team.seats[0].thread, NULL)
+    free(team)
+
+
 cdef void dismiss_team() noexcept nogil:
     global resident
-    cdef int member
-    if resident == NULL:
-        return
-    for member in reversed(range(resident.asked)):  # Seats with no thread first; see serve.
-        announce(&resident.seats[member].state, DISMISSED, &resident.seats[member].bell)
-    pthread_join(resident.seats[0].thread, NULL)
-    free(resident)
+    if resident != NULL:
+        dismiss(resident)
     resident = NULL
 
 
@@ -75,14 +78,10 @@ cdef void abandon_team() noexcept nogil:
         resident = NULL
 
 
-cdef Team* team_of(int threads) noexcept nogil:
-    """The team, grown if need be, or NULL if the system refuses. A smaller count uses a part."""
-    global resident
+cdef Team* new_team(int threads) noexcept nogil:
+    """NULL if the system refuses."""
     cdef int member
     cdef pthread_t leader
-    if resident != NULL and resident.asked >= threads:
-        return resident
-    dismiss_team()
     cdef Team* team = <Team*>calloc(1, sizeof(Team) + CACHE_LINE + threads * sizeof(Seat))
     if team == NULL:
         return NULL
@@ -95,8 +94,16 @@ cdef Team* team_of(int threads) noexcept nogil:
         return NULL
     while not atomic_read(&team.is_formed):
         wait_while(&team.is_formed, False, 0, &team.callers_bell)
-    resident = team
     return team
+
+
+cdef Team* team_of(int threads) noexcept nogil:
+    """The resident team, grown if need be. A smaller count uses a part."""
+    global resident
+    if resident == NULL or resident.asked < threads:
+        dismiss_team()
+        resident = new_team(threads)
+    return resident
 
 
 cdef int64_t run_on_team(Team* team, Sequence* sequence, Py_ssize_t widest,

@@ -57,8 +57,8 @@ def test_an_input_of_unknown_rank(tmp_path, is_new):
     inputs = [file.input(None), file.tensor((), data=np.float32(2).tobytes(), has_rank=is_new)]
     file.operator("MUL", inputs, [file.tensor(None)])
     model = ac.load(file.save(tmp_path))
-    assert model.inputs[0].shape is model.outputs[0].shape is None
-    assert model.inputs[0].default_shape == (None if is_new else ())
+    (x,), (y,) = model.inputs, model.outputs
+    assert x.shape == x.default_shape == y.shape == (None if is_new else ())
     for shape in [(), (3,), (2, 1, 3)]:
         np.testing.assert_array_equal(model(np.ones(shape, np.float32)), np.full(shape, 2))
 

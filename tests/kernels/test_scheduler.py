@@ -122,6 +122,22 @@ def test_an_exception_reaches_the_caller_and_the_scheduler_survives(threads, err
         assert len(workloads_of(ROWS, Hints(1))) == threads
 
 
+@pytest.mark.skipif(not ac.cpu_info().openmp, reason="built without OpenMP")
+def test_workloads_of_concurrent_runs_may_wait_for_each_other():
+    everyone, met = threading.Barrier(6, timeout=60), []
+
+    def call():
+        with ac.num_threads(2):
+            run(lambda window, info: met.append(everyone.wait()), Window([(0, 2, 1)]), Hints(0))
+
+    callers = [threading.Thread(target=call) for _ in range(3)]
+    for caller in callers:
+        caller.start()
+    for caller in callers:
+        caller.join()
+    assert sorted(met) == list(range(6))
+
+
 def test_a_function_may_itself_call_run():
     visits = np.zeros((37, 64), int)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import armcore as ac
+from armcore.winograd import Winograd
 from tests.safety import jobs
 
 FOLDER = Path(__file__).with_name("pickles")
@@ -18,6 +19,8 @@ CURRENT = FOLDER / "format1"
 
 
 def apply(subject, x):
+    if isinstance(subject, Winograd):
+        return subject.transform_output(subject.transform_input(x)[..., :16].copy())
     if isinstance(subject, ac.OutputStage):
         return ac.offset_contribution_output_stage(x, subject, k=1)
     return subject(x)
@@ -70,11 +73,27 @@ def _subjects(folder):
         "depthwise_f32": (nchw, floats),
         "depthwise_int8": (jobs.depthwise(np.int8, rounding="float"), integers),
         "pad": (ac.Pad(((0, 0), (1, 2), (2, 0), (0, 0)), constant_values=7), integers),
+        "winograd": (
+            Winograd((1, 6, 6, 16), (3, 3, 16, 2), padding="valid"),
+            jobs.values((1, 6, 6, 16)),
+        ),
         "output_stage": (stage, jobs.values((9, 2), np.int32)),
         "model_builtin": (ac.builtin_model("mobilenet_v2", seed=3), jobs.values((1, 16, 16, 3))),
         "model_tflite": (_tflite_model(folder), jobs.values((1, 5, 5, 3), np.int8)),
         "model_onnx": (_onnx_model(folder), jobs.values((1, 2, 5, 5))),
     }
+
+
+def descriptions():
+    """Public values that name a class of their own."""
+    depthwise = ac.DepthwiseConv2d(jobs.values((3, 3, 4)))
+    layers = ac.builtin_model("resnet18").plan().layers
+    return (
+        depthwise.plan((1, 5, 5, 4)),
+        depthwise.kernels((1, 5, 5, 4))[0],
+        layers[0],
+        ac.cpu_info(),
+    )
 
 
 if __name__ == "__main__":
@@ -83,3 +102,5 @@ if __name__ == "__main__":
         for name, (subject, x) in _subjects(Path(scratch)).items():
             if not (path := CURRENT / f"{name}.pickle").exists():
                 path.write_bytes(pickle.dumps((subject, x, apply(subject, x)), protocol=4))
+    if not (path := CURRENT / "descriptions.values").exists():
+        path.write_bytes(pickle.dumps([(x, repr(x)) for x in descriptions()], protocol=4))

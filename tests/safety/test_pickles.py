@@ -11,7 +11,7 @@ from tests.support.arrays import assert_close
 from tests.support.processes import run_python
 
 STORED = sorted(stored_pickles.FOLDER.glob("*/*.pickle"))
-READERS = {"model_tflite": "tflite", "model_onnx": "onnx"}
+READERS = {"model_tflite": "flatbuffers", "model_onnx": "google.protobuf"}
 
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}-{path.stem}")
@@ -20,6 +20,16 @@ def test_a_stored_pickle_gives_its_stored_result(path):
         pytest.importorskip(READERS[path.stem])
     subject, x, expected = stored_pickles.load(path.stem, path.parent)
     assert_close(stored_pickles.apply(subject, x), expected, 1e-4)
+
+
+def test_stored_plans_and_descriptions_read_as_they_did():
+    for value, text in pickle.loads((stored_pickles.CURRENT / "descriptions.values").read_bytes()):
+        assert repr(value) == repr(pickle.loads(pickle.dumps(value))) == text
+
+
+def test_a_winograd_can_be_pickled_again():
+    subject, x, expected = stored_pickles.load("winograd")
+    assert_close(stored_pickles.apply(pickle.loads(pickle.dumps(subject)), x), expected, 1e-4)
 
 
 def test_every_public_operator_has_a_stored_pickle():

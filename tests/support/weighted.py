@@ -44,5 +44,5 @@ class Bound(Operator):
     def packings(self):
         """The arrays that have been packed from its weights."""
         weights = self.constants[0].constant
-        packed = (weights.packed(key, None) for key in weights.packed_keys())
+        packed = weights._packed.values()
         return [item for item in packed if isinstance(item, np.ndarray)]

@@ -1,5 +1,6 @@
 """Writes that fail: to files, and to the standard streams."""
 
+import errno
 import os
 import stat
 import subprocess
@@ -95,3 +96,15 @@ def test_a_full_standard_output_is_one_error(colour_model, option):
     done = armcore("run", colour_model, option, redirect=">/dev/full")
     assert done.returncode == 1
     assert done.stderr == "armcore: error: [Errno 28] No space left on device\n"
+
+
+@pytest.mark.parametrize("refusal", ["os.access", "os.rename"])
+def test_a_file_that_cannot_be_replaced_is_written_in_place(tmp_path, monkeypatch, refusal):
+    def busy(*paths):
+        raise OSError(errno.EBUSY, "mounted")
+
+    (path := tmp_path / "trace.json").write_text("old")
+    inode = path.stat().st_ino
+    monkeypatch.setattr(refusal, busy if refusal == "os.rename" else lambda *_: False)
+    write_whole(path, b"new")
+    assert (path.read_text(), path.stat().st_ino) == ("new", inode)

@@ -113,6 +113,21 @@ def test_sixteen_bits_survive_resizing_and_normalising(read):
     assert codes.ravel().tolist() == [3, 122]
 
 
+@pytest.mark.parametrize(
+    ("bits", "photometric", "data", "expected"),
+    [(12, 1, b"\xff\xf8\x00", [1, 2048 / 4095]), (16, 0, b"\0\0\xff\xbf", [1, 0x4000 / 0xFFFF])],
+)
+def test_a_deep_tiff_has_its_own_white(
+    command, onnx_file, tmp_path, bits, photometric, data, expected
+):
+    tags = {256: 2, 257: 1, 258: bits, 259: 1, 262: photometric, 273: 110, 278: 1, 279: len(data)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    (image := tmp_path / "x.tif").write_bytes(b"II*\0\x08\0\0\0\x08\0" + entries + bytes(4) + data)
+    model = onnx_file([("Relu", ["x"], "y")], {"x": (1, 1, 1, 2)})
+    command.json("run", model, image, "-o", tmp_path / "y.npy")
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy").ravel(), expected, rtol=1e-6)
+
+
 def test_a_transparent_sixteen_bit_grey_is_white(command, onnx_file, tmp_path):
     path, chunk = tmp_path / "x.png", b"tRNS" + struct.pack(">H", 100)
     Image.fromarray(np.uint16([[100, 4000]])).save(path)

@@ -21,8 +21,10 @@ def depthwise():
 
 def profile_of(*timings, name="layer"):
     """A profile of one made-up kernel, so that every figure is known."""
-    kernel = Kernel("made_up", (0, b""), [(0, 8, 1)], split_dimension=0, mws=2, flops=8000)
-    kernel.keep = (np.zeros(100, np.uint8), [np.zeros(100, np.uint8)])
+    keep = (np.zeros(100, np.uint8), [np.zeros(100, np.uint8)])
+    kernel = Kernel(
+        "made_up", (0, b""), [(0, 8, 1)], split_dimension=0, mws=2, flops=8000, keep=keep
+    )
     info = TensorInfo.dense((10, 10), np.float32)
     with ac.profile() as profile:
         recording.get().extend(Call(name, kernel, (info,), info, np.array(t)) for t in timings)

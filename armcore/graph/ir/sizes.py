@@ -36,7 +36,7 @@ class SizeProgram:
         self._positive: set[int] = set()
         self._is_finished = False
         # An empty tensor or an axis of one changes too many decisions to be worth sharing.
-        self.inputs: list[int] = [
+        self.inputs: list[Any] = [
             size if size > 1 else size.pinned() for size in map(self._in_slot, range(len(examples)))
         ]
 

@@ -1,1 +1,7 @@
 """From a graph to the launches of one input shape."""
+
+from functools import partial
+
+from armcore._former_names import moved
+
+__getattr__ = partial(moved, "graph.plan")
