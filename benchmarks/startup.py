@@ -36,7 +36,7 @@ NEW_SHAPES = {
     ),
     "mobilenet_v2": ("input", [(1, 256 - 3 * n, 256 - 5 * n, 3) for n in range(16)]),
 }
-GEMM_SIDE = 4096
+GEMM_SIDE = 8192
 SETTLING_SECONDS = 0.03  # For the other process's idle threads to stop spinning.
 
 
@@ -136,8 +136,9 @@ def report_new_shapes(ours: list[Entrant], zoo: Path, threads: int) -> None:
 def write_gemm(path: Path, side: int) -> None:
     from onnx import TensorProto, helper, numpy_helper, save
 
-    weights = numpy_helper.from_array(np.ones((side, side), np.float32), "w")
-    x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, ["rows", side]) for n in "xy")
+    weights = numpy_helper.from_array(np.ones((side // 2, side), np.float32), "w")
+    x, y = (helper.make_tensor_value_info(n, TensorProto.FLOAT, ["rows", None]) for n in "xy")
+    x.type.tensor_type.shape.dim[1].dim_value = side
     node = helper.make_node("Gemm", ["x", "w"], ["y"], transB=1)
     graph = helper.make_graph([node], "gemm", [x], [y], [weights])
     save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), path)
@@ -154,7 +155,7 @@ def report_gemm(ours: list[Entrant], threads: int) -> None:
     table("Copies of a Gemm's weights, after 40 shapes from 4 callers", "armcore", "Baseline")
     with tempfile.TemporaryDirectory() as folder:
         grown = [resident(x, folder, GEMM_SIDE) - resident(x, folder, 16) for x in ours]
-    row(*(f"{nbytes / (4 * GEMM_SIDE**2):.2f}" for nbytes in grown))
+    row(*(f"{nbytes / (2 * GEMM_SIDE**2):.2f}" for nbytes in grown))
 
 
 def main() -> None:

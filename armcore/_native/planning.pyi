@@ -126,3 +126,15 @@ def fuse(layers: list[Any], l2_size: int) -> list[tuple[int, int, Kernel]]: ...
 def lay_out(
     steps: list[tuple[int, ...]], nbytes: list[int], buffers: list[int]
 ) -> tuple[list[int], int, int, int]: ...
+def pool_spans(
+    length: int,
+    size: int,
+    stride: int,
+    dilation: int,
+    before: int,
+    after: int,
+    outputs: int,
+    step: int,
+    count_padding: bool,
+    /,
+) -> tuple[Array, int]: ...

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.folding import OnKernel
 from armcore.graph.ir.nodes import Graph, Tensor
 from armcore.graph.model import Model
 from armcore.graph.references import Operand, reference_of
-from armcore.graph.rewrite import optimized
-from armcore.ops.constants import Constant, ConstantStore
+from armcore.ops.constants import Constant
 from armcore.ops.in_numpy import InNumPy
-from armcore.runtime.tensor import Array, Shape
+from armcore.runtime.tensor import Array
 
 
 def reference_outputs(
@@ -26,13 +24,6 @@ def reference_outputs(
     arrays, names = model._named_arrays(inputs), model._requested(outputs)
     graph = model._planner.graph(tuple(x.shape for x in arrays), names)
     return dict(zip(names, evaluate(graph, arrays), strict=True))
-
-
-def fused_graph(model: Model, shapes: Sequence[Shape]) -> Graph:
-    """The model's graph after every rewrite, for `evaluate`."""
-    options = model._planner.options
-    graph = model._planner.graph(tuple(shapes), model._requested(None))
-    return optimized(graph, Builder(options.rounding, options.limits, ConstantStore()))
 
 
 def evaluate(graph: Graph, inputs: Sequence[Array]) -> list[Array]:

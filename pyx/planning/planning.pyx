@@ -8,6 +8,7 @@ from gemm_args cimport (COPY, FLIP, FLIP_AND_WIDEN, FLOATS, FROM_HALF, INPUTS, O
                         QUADS, WEIGHTS, GemmArgs)
 from geometry cimport Axis, Geometry
 from libc.math cimport INFINITY, ceil, floor, sqrt
+from libc.stdint cimport int64_t
 from libc.stdlib cimport calloc, free, qsort
 from libc.string cimport memcpy, memset
 from routine cimport CACHE_LINE, MAX_DIMENSIONS, Dimension, Run, Window, ceil_div, round_up, routine
@@ -17,7 +18,9 @@ from winograd_args cimport Matrices, WinogradArgs
 
 from collections import namedtuple
 
-from armcore._native.scheduler import Task, address_of
+import numpy as np
+
+from armcore._native.scheduler import Task, address_of, aligned_empty
 from armcore.runtime import cpu, threads
 from armcore.runtime.kernel import Kernel
 
@@ -34,4 +37,5 @@ include "depthwise.pxi"
 include "winograd.pxi"
 include "planner.pxi"
 include "chain.pxi"
+include "pool.pxi"
 include "arena.pxi"

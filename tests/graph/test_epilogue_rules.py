@@ -169,3 +169,29 @@ def test_fused_integers_equal_unfused_ones_and_litert(tmp_path, rng, dtype, kind
     assert len(np.unique(fused(image))) > 30
     np.testing.assert_array_equal(fused(image), apart(image))
     assert_matches(fused(image), litert_tensors(path, [image])[fused.outputs[0].name])
+
+
+@pytest.mark.parametrize("rounding", ["acl", "tflite", "float"])
+def test_a_fused_clamp_breaks_a_tie_as_its_own_layer_does(tmp_path, rounding):
+    file, quant = Writer(), (0.096, -128)  # 6 is 62.5 steps.
+    x = file.input((1, 1, 1, 1), np.int8, (1.0, 0))
+    inputs = [
+        x,
+        file.constant(np.int8([[[[1]]]]), (1.0, 0)),
+        file.constant(np.int32([0]), (1.0, 0)),
+    ]
+    y = file.operator(
+        "CONV_2D", inputs, [file.tensor((), np.int8, quant)], "Conv2D", StrideH=1, StrideW=1
+    )
+    file.operator("RELU6", [y], [file.tensor((), np.int8, quant)])
+    model = ac.load(file.save(tmp_path), rounding)
+    assert len(model.plan().layers) == 1
+    assert model(np.int8([[[[100]]]])).item() == -65
+
+
+def test_folded_constants_keep_the_sign_of_a_zero():
+    def build(b, x):
+        minus = b.constant(np.float32([-1]))
+        return {"y": b.concat([b.unary(minus, "leaky_relu", slope) for slope in (0.0, -0.0)], 0)}
+
+    assert np.signbit(sketch(build, floats(1))(floats(1))).tolist() == [True, False]

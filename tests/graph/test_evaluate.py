@@ -8,7 +8,10 @@ import pytest
 
 import armcore as ac
 from armcore import _fixed_point, reference
-from armcore.graph.evaluate import evaluate, fused_graph, reference_outputs
+from armcore.graph.evaluate import evaluate, reference_outputs
+from armcore.graph.ir.builder import Builder
+from armcore.graph.rewrite import optimized
+from armcore.ops.constants import ConstantStore
 from armcore.ops.in_numpy import STEPS
 from armcore.ops.movement import resize
 from armcore.ops.pointwise import byte_tables
@@ -102,9 +105,10 @@ def test_a_chain_of_constants_longer_than_the_stack():
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])
 def test_the_fused_graph_gives_what_the_model_does(rng, tmp_path, dtype):
     model, x = ac.load(small_cnn(dtype).save(tmp_path)), values(rng, (2, 9, 8, 3), dtype)
-    graph = fused_graph(model, [x.shape])
+    graph = model._planner.graph((x.shape,), model._requested(None))
+    graph = optimized(graph, Builder(model.rounding, ac.Limits(), ConstantStore()))
     epilogues = [node.op.epilogue for node in graph.nodes if hasattr(node.op, "epilogue")]
-    assert any(epilogue.high == 6 for epilogue in epilogues)
+    assert any(epilogue.high == pytest.approx(6) for epilogue in epilogues)
     assert any(epilogue.residual for epilogue in epilogues) == (dtype == np.float32)
     assert_close(model(x), *evaluate(graph, [x]), 1e-5)
 

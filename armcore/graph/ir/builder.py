@@ -18,9 +18,9 @@ from numpy.typing import DTypeLike
 
 from armcore.graph.ir import steps
 from armcore.graph.ir.nodes import Tensor
-from armcore.graph.ir.sizes import as_size
+from armcore.graph.ir.sizes import as_size, may_be_nonzero
 from armcore.graph.ir.tensors import LONGEST_FORMULA
-from armcore.graph.ir.views import ViewBuilder, checked_axis, memory_order
+from armcore.graph.ir.views import ViewBuilder, checked_axis, is_same_shape, memory_order
 from armcore.graph.limits import Limits
 from armcore.ops.codes import BYTE_TYPES, FLOAT32
 from armcore.ops.constants import ConstantStore
@@ -84,8 +84,13 @@ class Builder(ViewBuilder):
             rank = max([len(x.shape) for x in inputs])
             inputs = tuple([self.with_rank(x, rank or 1) for x in inputs])
             order, is_scalar = memory_order(*inputs), not rank
-        y = self.from_order(self._in_type(op, [self.transpose(x, order) for x in inputs]), order)
-        return self.reshape(y, ()) if is_scalar else y
+        inputs = tuple([self.transpose(x, order) for x in inputs])
+        if op.axes is Axes.POINTWISE and (units := _dropped_units(inputs)):
+            y = self._in_type(op, [self.reshape(x, _with_units(x.shape, units)) for x in inputs])
+            y = self.reshape(y, [size for axis, size in enumerate(y.shape) if axis not in units])
+        else:
+            y = self._in_type(op, inputs)
+        return self.reshape(y, ()) if is_scalar else self.from_order(y, order)
 
     def _in_type(self, op: Op, inputs: Sequence[Tensor]) -> Tensor:
         if op.takes_half or inputs[0].dtype != _FLOAT16:
@@ -194,14 +199,14 @@ class Builder(ViewBuilder):
         if len(pads) != x.ndim:
             raise ValueError(f"{len(pads)} pairs of pads do not fit shape {x.shape}")
         pads = [(as_size(before), as_size(after)) for before, after in pads]
-        if any(min(pair) < 0 for pair in pads):
+        if any(amount < 0 for pair in pads for amount in pair):
             kept = [(max(0, -a), n + min(0, b)) for n, (a, b) in zip(x.shape, pads, strict=True)]
             if any(start > stop for start, stop in kept):
                 raise ValueError(f"pads {pads} crop more than shape {x.shape} holds")
             x = self.index(x, [slice(*span) for span in kept])
         order = memory_order(x)
         widths = tuple((max(pads[axis][0], 0), max(pads[axis][1], 0)) for axis in order)
-        if not any(map(any, widths)):
+        if not any(may_be_nonzero(amount) for pair in widths for amount in pair):
             return x
         x = self.transpose(x, order)
         if mode != "constant":
@@ -268,7 +273,9 @@ class Builder(ViewBuilder):
         on_sizes = is_formula and a.dtype.kind == "i" and a.dtype.itemsize >= 4
         if on_sizes and operation in _ON_SIZES and math.prod(shape) <= LONGEST_FORMULA:
             left, right = (np.broadcast_to(x.elements, shape).ravel().tolist() for x in (a, b))
-            return self.numbers(list(map(_ON_SIZES[operation], left, right)), shape, a.dtype)
+            values, limits = list(map(_ON_SIZES[operation], left, right)), np.iinfo(a.dtype)
+            if all(limits.min <= value <= limits.max for value in values):  # Or else it wraps.
+                return self.numbers(values, shape, a.dtype)
         return self.numpy(steps.binary, [a, b], shape, a.dtype, operation=operation)
 
     def lookup(self, x: Tensor, table: np.ndarray, quant: Quantization | None) -> Tensor:
@@ -327,6 +334,27 @@ class Builder(ViewBuilder):
         if x.dtype not in (*_KERNEL_FLOATS, *BYTE_TYPES) and x.shape[axis]:
             return self.numpy(steps.argmax, [x], shape, dtype, axis=axis, last=last)
         return self.reshape(self.apply(ArgMax(axis, np.dtype(dtype), last=last), x), shape)
+
+
+def _dropped_units(inputs: Sequence[Tensor]) -> list[int]:
+    """The axes of size 1 by which an input's base differs from it, as after a 1-D convolution.
+    With those put back, a rule sees the layer before it."""
+    for x in inputs:
+        if x.base.ndim > x.ndim and x.is_whole:
+            units, left = [], list(x.shape)
+            for axis, size in reversed(list(enumerate(x.base.shape))):
+                if left and is_same_shape(left[-1:], [size]):
+                    left.pop()
+                else:
+                    units.append(axis)
+            if not left:
+                return units[::-1]
+    return []
+
+
+def _with_units(shape: Sequence[int], units: Sequence[int]) -> list[int]:
+    sizes = iter(shape)
+    return [1 if axis in units else next(sizes) for axis in range(len(shape) + len(units))]
 
 
 def reduced_shape(shape: Sequence[int], axes: Sequence[int], keepdims: bool) -> list[int]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from armcore.ops.constants import Constant
 from armcore.ops.in_numpy import InNumPy
-from armcore.ops.op import KernelOp
+from armcore.ops.op import Fact, KernelOp
 from armcore.ops.standalone import Standalone
 from armcore.quantization import Quantization
 from armcore.runtime.tensor import Array, Shape
@@ -36,6 +38,12 @@ class View(NamedTuple):
 class OnKernel(NamedTuple):
     op: KernelOp
     quants: tuple[Quantization | None, ...]
+    signs: tuple[float, ...]  # Of the Op's floats, since 0.0 and -0.0 compare as equal.
+
+    @classmethod
+    def of(cls, op: KernelOp, inputs: Sequence[Fact]) -> OnKernel:
+        signs = [math.copysign(1, value) for value in vars(op).values() if type(value) is float]
+        return cls(op, tuple([x.quant for x in inputs]), tuple(signs))
 
     def __call__(self, *arrays: Array) -> Array:
         return Standalone(self.op, self.quants)(*arrays)

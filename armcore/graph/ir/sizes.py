@@ -15,6 +15,8 @@ from typing import Any
 Function = Callable[[Any, Any], Any]
 Monomial = tuple[int, tuple[int, ...]]  # A coefficient, times the values in these slots.
 
+_MOST_FACTORS = 32  # Squaring doubles them.
+
 
 def _appended(items: tuple[Any, ...], item: Any) -> tuple[Any, ...]:
     return (*items, item)
@@ -48,12 +50,15 @@ class SizeProgram:
         """Each slot's value, or None if these sizes break a condition."""
         values = self.examples.copy()
         values[: len(inputs)] = inputs
-        for function, left, right, slot, is_condition in self._steps:
-            value = function(values[left], values[right])
-            if not is_condition:
-                values[slot] = value
-            elif value != values[slot]:
-                return None
+        try:
+            for function, left, right, slot, is_condition in self._steps:
+                value = function(values[left], values[right])
+                if not is_condition:
+                    values[slot] = value
+                elif value != values[slot]:
+                    return None
+        except (ValueError, ArithmeticError):
+            return None  # A build for these sizes knows whether anything needs that step.
         return values
 
     def finish(self) -> None:
@@ -142,7 +147,10 @@ def _comparison(function: Function) -> Callable[[Size, Any], bool]:
     def compare(self: Size, other: Any) -> bool:
         program = self.program
         if type(other) is int:
-            if other < self.coefficient > 0 and self.is_positive:
+            if function is operator.gt and other == 0:  # As every tensor's sizes are asked.
+                for atom in self.atoms:
+                    program._is_positive(atom)
+            if other < self.coefficient > 0 and program._positive.issuperset(self.atoms):
                 return bool(function(1, 0))
         elif other is self:
             return bool(function(0, 0))
@@ -169,7 +177,7 @@ def _on_value(function: Function, reflected: bool = False) -> Callable[[Size, An
 class Size:
     """Stands in for an int: a coefficient times the values in some of the program's slots."""
 
-    __slots__ = ("_is_positive", "atoms", "coefficient", "example", "key", "place", "program")
+    __slots__ = ("atoms", "coefficient", "example", "key", "place", "program")
     __array_ufunc__ = None  # NumPy's scalars then leave the arithmetic to this class.
 
     def __init__(self, program: SizeProgram, coefficient: int, atoms: tuple[int, ...]) -> None:
@@ -177,15 +185,6 @@ class Size:
         self.key = (coefficient, atoms)
         self.example = math.prod([program.examples[atom] for atom in atoms], start=coefficient)
         self.place: int | None = None
-        self._is_positive: bool | None = None
-
-    @property
-    def is_positive(self) -> bool:
-        """Whether every factor is."""
-        if self._is_positive is None:
-            factors = map(self.program._is_positive, self.atoms)
-            self._is_positive = self.coefficient > 0 and all(factors)
-        return self._is_positive
 
     def pinned(self) -> Any:
         """The example's value, which every shape of this build must then have."""
@@ -198,6 +197,8 @@ class Size:
         if not hasattr(other, "__index__"):
             return NotImplemented  # Such as a list, which then repeats itself.
         coefficient, atoms = _parts(other)
+        if len(self.atoms) + len(atoms) > _MOST_FACTORS:
+            return self.program._apply(operator.mul, self, other)
         atoms = tuple(sorted(self.atoms + atoms)) if atoms else self.atoms
         return self.program._monomial(self.coefficient * coefficient, atoms)
 
@@ -285,6 +286,11 @@ def as_size(value: Any) -> int:
     return value if isinstance(value, Size) else int(value)  # type: ignore[return-value]
 
 
+def may_be_nonzero(value: int) -> bool:
+    """Unlike bool(), this adds no condition."""
+    return isinstance(value, Size) or value != 0
+
+
 def is_symbolic(values: Iterable[Any]) -> bool:
     return Size in map(type, values)
 
@@ -309,7 +315,7 @@ def key_of(value: Any) -> Hashable:
 
 def computed(function: Callable[..., Sequence[Any]], *arguments: Any) -> Sequence[Any]:
     """The numbers that a hashable function gives. With symbolic arguments it is called again for
-    each shape, and may not fail for any that meets the conditions so far."""
+    each shape."""
     for argument in arguments:
         if isinstance(argument, Size):
             return argument.program.call(function, arguments)

@@ -115,8 +115,7 @@ class TensorBuilder:
             return self.tensor(y.shape, y.dtype, y.quant)
         if len(parents) == len(inputs) and isinstance(op, InNumPy | KernelOp):
             self.reserve(y.shape, y.dtype)
-            quants = tuple([x.quant for x in inputs])
-            origin = Origin(op if isinstance(op, InNumPy) else OnKernel(op, quants), parents)
+            origin = Origin(op if isinstance(op, InNumPy) else OnKernel.of(op, inputs), parents)
             constant = self.constants.derived(y.shape, y.dtype, origin)
             return Tensor(y.shape, y.dtype, y.quant, constant)
         if not isinstance(op, InNumPy) or y.size > LONGEST_FORMULA:

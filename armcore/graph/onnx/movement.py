@@ -159,9 +159,10 @@ def _pad(b: Builder, op: Operands) -> Tensor:
     for position, axis in enumerate(axes):
         before, after = amounts[position :: len(axes)]
         # A crop that passes the far end goes on into the constant added there.
-        excess = min(x.shape[axis] + min(before, after), 0) if mode == "constant" else 0
-        excess = excess if before < after else -excess
-        pads[axis] = (before - excess, after + excess)
+        if mode == "constant" and (before < 0 or after < 0):
+            excess = min(x.shape[axis] + min(before, after), 0) * (1 if before < after else -1)
+            before, after = before - excess, after + excess
+        pads[axis] = before, after
     return b.pad(x, pads, mode, _pad_value(op) or None)
 
 

@@ -71,12 +71,16 @@ class Operands:
         return ValueError(f"{name} depends on the model's input; expected a constant")
 
     def scalar(self, position: int, default: Any = None) -> Any:
-        if self.optional(position) is None:
-            return default
-        if self[position].size != 1:
+        return default if self.optional(position) is None else pinned(self.symbol(position))
+
+    def symbol(self, position: int) -> Any:
+        """One number, which is symbolic if it follows from the inputs' sizes."""
+        if (x := self[position]).size != 1:
             name = self.node.schema.operand_name(position)
-            raise ValueError(f"{name} has shape {self[position].shape}; expected one value")
-        return self.numbers(position)[0]
+            raise ValueError(f"{name} has shape {x.shape}; expected one value")
+        if not x.is_known:
+            raise self._not_constant(position)
+        return x.elements.item()
 
     def numbers(self, position: int, attribute: str = "") -> list[Any]:
         """A short list, which older opsets keep in `attribute`. Empty if it is left out.

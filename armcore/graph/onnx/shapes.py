@@ -9,6 +9,7 @@ import numpy as np
 
 from armcore.graph.ir.builder import Builder, reduced_shape
 from armcore.graph.ir.nodes import Tensor
+from armcore.graph.ir.sizes import computed
 from armcore.graph.onnx.operands import Operands, lowers
 from armcore.ops.in_numpy import numpy_step
 from armcore.ops.op import broadcast_shapes
@@ -68,13 +69,18 @@ def tile(x: np.ndarray, *, repeats: tuple[int, ...]) -> np.ndarray:
     return np.tile(x, repeats)
 
 
+def _count(start: float, limit: float, delta: float) -> list[int]:
+    if not delta or not math.isfinite(steps := (limit - start) / delta):
+        raise ValueError(f"cannot count from {start} to {limit} in steps of {delta}")
+    return [
+        max(int(-((start - limit) // delta)) if isinstance(delta, int) else math.ceil(steps), 0)
+    ]
+
+
 @lowers("Range")
 def _range(b: Builder, op: Operands) -> Tensor:
-    start, limit, delta = (op.scalar(position) for position in range(len(op.inputs)))
-    is_whole = op[0].dtype.kind != "f"
-    if not delta or not (is_whole or math.isfinite((limit - start) / delta)):
-        raise ValueError(f"cannot count from {start} to {limit} in steps of {delta}")
-    count = max(-((start - limit) // delta) if is_whole else math.ceil((limit - start) / delta), 0)
+    start, limit, delta = map(op.symbol, range(len(op.inputs)))
+    (count,) = computed(_count, start, limit, delta)
     b.reserve((count,), np.int64)
     return b.numpy(count_from, [], (count,), op[0].dtype, start=start, count=count, delta=delta)
 

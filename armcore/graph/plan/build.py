@@ -68,7 +68,7 @@ def _configured(steps: Sequence[_Step], infos: list[TensorInfo], values: Values)
 
 
 class Build:
-    """Holds no graph and no symbolic size: only slots of `sizes`."""
+    """Holds no graph. Its steps name their sizes by the slots of `sizes`."""
 
     def __init__(
         self, placed: Placement, sizes: SizeProgram, alone: Collection[str] | None, limits: Limits
@@ -84,7 +84,7 @@ class Build:
         self._steps, self._presets = (list(map(self._step, group)) for group in (steps, presets))
         self._runs = [] if alone is None else bands.runs(steps, placed.outputs, alone)
         self._inputs = len(placed.inputs)
-        self._constants: list[Array] = []
+        self.constants: list[Array] = []
         self._buffers = [self._buffer(*item) for item in self._storages.items()]
         self._nbytes = [sizes.slot(storage.nbytes) for storage in self._storages]
         # Later builds find these, and their packed forms, for as long as this one lives.
@@ -114,8 +114,8 @@ class Build:
             return FIRST_INPUT + number
         if storage.constant is None:
             return PRESET if storage.is_preset else ARENA
-        self._constants.append(_in_place(storage.constant))
-        return FIRST_INPUT + external + len(self._constants) - 1
+        self.constants.append(_in_place(storage.constant))
+        return FIRST_INPUT + external + len(self.constants) - 1
 
     def plan(self, values: Values) -> Plan:
         """The Reshape phase."""
@@ -130,7 +130,7 @@ class Build:
         )
         outputs = [infos[number] for number in self._outputs]
         total = arena_size + preset_size + sum([info.nbytes for info in outputs])
-        total += sum([array.nbytes for array in self._constants])
+        total += sum([array.nbytes for array in self.constants])
         self._limits.check_bytes(total, "the memory planned for one call")
 
         def launch(step: _Step, work: Any) -> Launch:
@@ -141,9 +141,9 @@ class Build:
         preset = aligned_empty(preset_size, np.uint8)
         unused = [preset] * (self._inputs + len(outputs))
         for segment in segments([launch(*x) for x in _configured(self._presets, infos, values)]):
-            segment.run([preset, preset, *unused, *self._constants], 1, False)
+            segment.run([preset, preset, *unused, *self.constants], 1, False)
         launches = [launch(step, work) for step, work in steps]
-        return Plan(launches, outputs, preset, self._constants, arena_size, live_size)
+        return Plan(self, launches, outputs, preset, arena_size, live_size)
 
     def _with_chains(self, infos: list[TensorInfo], values: Values) -> _Configured:
         steps, done = self._steps, 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from armcore.runtime.kernel import Kernel
 from armcore.runtime.recording import Call, recording
 from armcore.runtime.tensor import Array, Shape, TensorInfo
 from armcore.runtime.threads import get_num_threads
+
+if TYPE_CHECKING:
+    from armcore.graph.plan.build import Build
 
 # A call's buffers are the arena, the plan's preset tensors, inputs, outputs, then constants.
 ARENA, PRESET, FIRST_INPUT = range(3)
@@ -69,17 +72,17 @@ class Plan:
 
     def __init__(
         self,
+        build: Build,
         launches: Sequence[Launch],
         outputs: Sequence[TensorInfo],
         preset: Array,
-        constants: list[Array],
         arena_size: int,
         live_size: int,
     ) -> None:
         self.arena_size, self.live_size = arena_size, live_size
         self.output_shapes = tuple([info.shape for info in outputs])
         self._outputs = [(info.shape, info.dtype) for info in outputs]
-        self._preset, self._constants = preset, constants
+        self._build, self._preset = build, preset
         self._launches = [launch[:4] for launch in launches]
         self._segments = segments(launches)
         self._last_use = 0
@@ -105,7 +108,7 @@ class Plan:
         """`inputs` are contiguous."""
         arena = arenas.borrow(self.arena_size)
         outputs = [aligned_empty(shape, dtype) for shape, dtype in self._outputs]
-        buffers = [arena, self._preset, *inputs, *outputs, *self._constants]
+        buffers = [arena, self._preset, *inputs, *outputs, *self._build.constants]
         threads, calls = get_num_threads(), recording.get()
         if calls is None:
             for segment in self._segments:

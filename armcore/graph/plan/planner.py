@@ -68,7 +68,7 @@ class Planner:
         self._openness = _openness(source)
         self._constants = ConstantStore()
         self._plans: dict[tuple[Shapes, Names], Plan] = {}
-        self._builds: list[tuple[object, Build]] = []  # The most recently used is last.
+        self._builds: list[tuple[object, Build]] = []
         self._clock = itertools.count(1)
         self._lock = ProcessLock()
 
@@ -91,18 +91,28 @@ class Planner:
         self._check_shapes(shapes)
         kind = names, tuple(map(len, shapes))
         sizes = [size for size, is_open in self._axes(shapes) if is_open]
-        for index, (its_kind, build) in reversed(list(enumerate(self._builds))):
+        for its_kind, build in reversed(self._builds):
             if its_kind == kind and (values := build.sizes.evaluate(sizes)) is not None:
-                del self._builds[index]
                 break
         else:
             build = self._build(shapes, sizes, names)
             values = build.sizes.examples
-        self._builds = [*self._builds[1 - MOST_BUILDS :], (kind, build)]
+            self._make_room_for_build()
+            self._builds.append((kind, build))
         plan = build.plan(values)
         self._make_room(len(plan._preset))
         self._plans[shapes, names] = plan
         return plan
+
+    def _make_room_for_build(self) -> None:
+        """A build's plans go with it, since they would keep its constants alive."""
+        if len(self._builds) >= MOST_BUILDS:
+            uses = dict.fromkeys([build for _, build in self._builds], 0)
+            for plan in self._plans.values():
+                uses[plan._build] = max(uses[plan._build], plan._last_use)
+            oldest = min(uses, key=uses.__getitem__)
+            self._plans = {key: x for key, x in self._plans.items() if x._build is not oldest}
+            self._builds = [item for item in self._builds if item[1] is not oldest]
 
     def _make_room(self, preset_bytes: int) -> None:
         plans = self._plans

@@ -20,6 +20,7 @@ from armcore.graph.rewrite.patterns import (
     is_per_channel,
     unary,
 )
+from armcore.ops.codes import quantized_bounds
 from armcore.ops.pointwise.binary import Binary
 from armcore.ops.pointwise.unary import Unary
 from armcore.ops.reduce.pool import Pool
@@ -63,6 +64,9 @@ def clamp(graph: Rewriter, match: Match) -> Tensor | None:
     if not layer.output.quant == match[LAYER].quant == op.output_quant:
         return None
     low, high = op.parameters
+    if quant := op.output_quant:  # On the grid, so that the layer's rounding has no tie to break.
+        codes = quantized_bounds((low, high), quant, layer.output.dtype)
+        low, high = ((code - quant.zero_point) * quant.scale for code in codes)
     return _finished(graph, layer, low=low, high=high)
 
 

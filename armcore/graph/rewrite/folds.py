@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from armcore.graph.ir.layout import inverse
 from armcore.graph.ir.nodes import Node, Tensor
+from armcore.graph.ir.sizes import sizes_in
 from armcore.graph.rewrite.driver import Rewriter, rule
 from armcore.graph.rewrite.patterns import (
     CONVOLUTIONS,
@@ -30,14 +34,22 @@ AFFINE = Operation(
 )
 
 
-def _own_padding(node: Node, axis: int) -> Pair:
-    op, (x, weights, *_) = node.op, node.inputs
-    if op.padding != "same":
-        pair: Pair = op.padding[axis]
-        return pair
-    reach = (weights.shape[axis] - 1) * op.dilation[axis]
-    total = max(reach - int((x.shape[1 + axis] - 1) % op.stride[axis]), 0)
+def _same_padding(node: Node, size: int, axis: int) -> Pair:
+    reach = (node.inputs[1].shape[axis] - 1) * node.op.dilation[axis]
+    total = max(reach - (size - 1) % node.op.stride[axis], 0)
     return total // 2, total - total // 2
+
+
+def _joined_padding(node: Node, source: Tensor, added: Sequence[Pair]) -> Any:
+    """Pads that a file computes for "same" become that, so that every size shares the build."""
+    own = node.op.padding
+    if own == "same":
+        own = [_same_padding(node, node.inputs[0].shape[1 + axis], axis) for axis in range(2)]
+    sides = [(a + c, b + d) for (a, b), (c, d) in zip(own, added, strict=True)]
+    same = (_same_padding(node, source.shape[1 + axis], axis) for axis in range(2))
+    if sizes_in(sides) and all(map(operator.eq, sides, same)):
+        return "same"
+    return tuple((int(before), int(after)) for before, after in sides)
 
 
 @rule(PADDED, shared=True)
@@ -51,12 +63,8 @@ def padding(graph: Rewriter, match: Match) -> Tensor | None:
     zeros = Padding.filled(pad.op.widths, "constant", x.quant.zero_point if x.quant else 0, x.dtype)
     if any(batch + channels) or pad.op.patterns != zeros.patterns:
         return None
-    own = [_own_padding(node, axis) for axis in range(2)]
-    sides = tuple(
-        (before + int(more[0]), after + int(more[1]))
-        for (before, after), more in zip(own, (rows, columns), strict=True)
-    )
     source = b.with_quant(b.transpose(pad.inputs[0], axes), x.quant)
+    sides = _joined_padding(node, source, (rows, columns))
     return b.add(replace(node.op, padding=sides), source, *node.inputs[1:])[0]
 
 

@@ -20,6 +20,8 @@ _LARGER_SIDE, _LARGE_BATCH = 8, 64
 # A smaller image has a quarter of the side, within these bounds. Tinier ones lose a greater share
 # of their time to a wrong packing, but have little to lose.
 _SMALL_SIDES = 4, 7
+# Beyond this many weights a few rows wait on memory, whatever the panel, so a second gains little.
+_LARGE_MATRIX = 1 << 18
 
 
 def compatible(layer: Layer, table: Iterable[TableRow]) -> dict[str, TableRow]:
@@ -75,4 +77,6 @@ def planner_for(
     if openness is Openness.NONE:
         return planner
     usual, *far = _telling_sizes(layer, output, openness)
+    if layer.is_matrix and layer.channels * layer.out_channels >= _LARGE_MATRIX:
+        return planner.restricted([planner.best(far[0])[2]])
     return _with_two_packings(planner, usual, far)

@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from armcore._native.planning import pool_spans
 from armcore.ops.codes import (
     FLOAT32,
     LAYER_TYPES,
@@ -30,8 +29,8 @@ from armcore.ops.walk import (
     vector_cycles,
 )
 from armcore.runtime.cpu import kernels
-from armcore.runtime.kernel import Kernel, ceil_div
-from armcore.runtime.tensor import Array, Shape, TensorInfo, address_of
+from armcore.runtime.kernel import Kernel
+from armcore.runtime.tensor import Shape, TensorInfo, address_of
 
 
 class _Sweep(NamedTuple):
@@ -51,27 +50,6 @@ class _Sweep(NamedTuple):
         last = -(-room // self.stride)
         # A window may overhang the padding, but not start in it.
         return last + (last * self.stride < self.before + self.length)
-
-    def spans(self, outputs: int, step: int, count_padding: bool) -> tuple[Array, int]:
-        """Rows of (byte offset of the first tap in the image, taps in it, taps that count), and
-        the most taps of any."""
-        length, size, stride, dilation, before, after = self
-        rows = np.full((outputs, 3), size, np.int64)
-        rows[:, 0] = np.arange(-before, outputs * stride - before, stride)
-        # Only the windows at the two ends meet the padding.
-        first = min(ceil_div(before, stride), outputs)
-        last = (length + before - (size - 1) * dilation - 1) // stride + 1
-        last = min(max(last, first), outputs)
-        if first or last < outputs:
-            edges = np.r_[:first, last:outputs]
-            starts = rows[edges, :1]
-            reached = -((starts - (0, length, length + after)) // dilation)
-            skipped, inside, counted = np.minimum(np.maximum(reached, 0), size).T
-            taps = inside - skipped
-            rows[edges, 0] = (starts[:, 0] + skipped * dilation) * (taps > 0)
-            rows[edges, 1], rows[edges, 2] = taps, counted if count_padding else taps
-        rows[:, 0] *= step
-        return rows, size if first < last else int(rows[:, 1].max())
 
 
 @dataclass(frozen=True)
@@ -154,8 +132,8 @@ class Pool(KernelOp):
         self, name: str, routine: Any, fixed: dict[str, Any], output: TensorInfo, x: TensorInfo
     ) -> Kernel:
         rows, columns = self._sweeps(x.shape)
-        down, tall = rows.spans(output.shape[1], x.strides[1], self.count_padding)
-        across, wide = columns.spans(output.shape[2], x.strides[2], self.count_padding)
+        down, tall = pool_spans(*rows, output.shape[1], x.strides[1], self.count_padding)
+        across, wide = pool_spans(*columns, output.shape[2], x.strides[2], self.count_padding)
         arguments = {
             "down": address_of(down),
             "across": address_of(across),
