@@ -81,7 +81,7 @@ def descendants(cls):
 def test_every_op_has_a_reference():
     import_every_definition()
     ops = [cls for cls in descendants(Op) if cls.__module__.startswith("armcore.")]
-    concrete = {cls for cls in ops if dataclasses.is_dataclass(cls) or not cls.__subclasses__()}
+    concrete = {cls for cls in ops if set(cls.__subclasses__()).isdisjoint(ops)}
     assert concrete == set(OP_REFERENCES)
 
 

@@ -20,7 +20,13 @@ from armcore.graph.ir import steps
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.ir.sizes import as_size, may_be_nonzero
 from armcore.graph.ir.tensors import LONGEST_FORMULA
-from armcore.graph.ir.views import ViewBuilder, checked_axis, is_same_shape, memory_order
+from armcore.graph.ir.views import (
+    ViewBuilder,
+    checked_axis,
+    dropped_units,
+    memory_order,
+    with_units,
+)
 from armcore.graph.limits import Limits
 from armcore.ops.codes import BYTE_TYPES, FLOAT32
 from armcore.ops.constants import ConstantStore
@@ -85,8 +91,8 @@ class Builder(ViewBuilder):
             inputs = tuple([self.with_rank(x, rank or 1) for x in inputs])
             order, is_scalar = memory_order(*inputs), not rank
         inputs = tuple([self.transpose(x, order) for x in inputs])
-        if op.axes is Axes.POINTWISE and (units := _dropped_units(inputs)):
-            y = self._in_type(op, [self.reshape(x, _with_units(x.shape, units)) for x in inputs])
+        if op.axes is Axes.POINTWISE and (units := dropped_units(inputs)):
+            y = self._in_type(op, [self.reshape(x, with_units(x.shape, units)) for x in inputs])
             y = self.reshape(y, [size for axis, size in enumerate(y.shape) if axis not in units])
         else:
             y = self._in_type(op, inputs)
@@ -334,27 +340,6 @@ class Builder(ViewBuilder):
         if x.dtype not in (*_KERNEL_FLOATS, *BYTE_TYPES) and x.shape[axis]:
             return self.numpy(steps.argmax, [x], shape, dtype, axis=axis, last=last)
         return self.reshape(self.apply(ArgMax(axis, np.dtype(dtype), last=last), x), shape)
-
-
-def _dropped_units(inputs: Sequence[Tensor]) -> list[int]:
-    """The axes of size 1 by which an input's base differs from it, as after a 1-D convolution.
-    With those put back, a rule sees the layer before it."""
-    for x in inputs:
-        if x.base.ndim > x.ndim and x.is_whole:
-            units, left = [], list(x.shape)
-            for axis, size in reversed(list(enumerate(x.base.shape))):
-                if left and is_same_shape(left[-1:], [size]):
-                    left.pop()
-                else:
-                    units.append(axis)
-            if not left:
-                return units[::-1]
-    return []
-
-
-def _with_units(shape: Sequence[int], units: Sequence[int]) -> list[int]:
-    sizes = iter(shape)
-    return [1 if axis in units else next(sizes) for axis in range(len(shape) + len(units))]
 
 
 def reduced_shape(shape: Sequence[int], axes: Sequence[int], keepdims: bool) -> list[int]:

@@ -59,7 +59,7 @@ def _run(item: int | slice, size: int) -> Run:
     return Run(start, (distance + abs(step) - 1) // abs(step), step) if distance > 0 else Run(0, 0)
 
 
-def is_same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
+def _is_same(a: Sequence[int], b: Sequence[int]) -> bool:
     """Whether they are the same expressions. Unlike ==, this adds no condition."""
     if is_symbolic(a) or is_symbolic(b):
         pairs = zip(a, b, strict=False)
@@ -67,6 +67,27 @@ def is_same_shape(a: Sequence[int], b: Sequence[int]) -> bool:
             x is y or (type(x) is type(y) is int and x == y) for x, y in pairs
         )
     return tuple(a) == tuple(b)
+
+
+def dropped_units(inputs: Sequence[Tensor]) -> list[int]:
+    """The axes of size 1 by which an input's base differs from it, as after a 1-D convolution.
+    With those put back, a rule sees the layer before it."""
+    for x in inputs:
+        if x.base.ndim > x.ndim and x.is_whole:
+            units, left = [], list(x.shape)
+            for axis, size in reversed(list(enumerate(x.base.shape))):
+                if left and _is_same(left[-1:], [size]):
+                    left.pop()
+                else:
+                    units.append(axis)
+            if not left:
+                return units[::-1]
+    return []
+
+
+def with_units(shape: Sequence[int], units: Sequence[int]) -> list[int]:
+    sizes = iter(shape)
+    return [1 if axis in units else next(sizes) for axis in range(len(shape) + len(units))]
 
 
 class ViewBuilder(TensorBuilder):
@@ -95,7 +116,7 @@ class ViewBuilder(TensorBuilder):
         return x.viewed(x.layout.transposed(axes), x.quant)
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
-        if shape is x.shape or is_same_shape(shape, x.shape):
+        if shape is x.shape or _is_same(shape, x.shape):
             return x
         sizes = list(map(as_size, shape))
         if sizes.count(-1) == 1 and 0 not in sizes:
@@ -213,7 +234,7 @@ class ViewBuilder(TensorBuilder):
 
     def rebased(self, x: Tensor, home: Tensor, quant: Quantization | None) -> Tensor:
         """What `x` takes from its base, taken from `home` instead."""
-        if not x.is_view and is_same_shape(x.shape, home.shape):
+        if not x.is_view and _is_same(x.shape, home.shape):
             return self.with_quant(home, quant)
         if home.is_whole:
             return home.viewed(x.layout, quant)

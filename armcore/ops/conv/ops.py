@@ -5,18 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
-
-import numpy as np
 
 from armcore.ops.conv.depthwise_kernels import depthwise_table
 from armcore.ops.conv.geometry import Padding, Pair, as_padding, as_pair, output_size
 from armcore.ops.conv.layer import Filter, TableRow
 from armcore.ops.conv.weighted import Weighted
 from armcore.ops.conv.winograd_kernels import winograd_table
-from armcore.ops.epilogue import NO_EPILOGUE, Epilogue
 from armcore.ops.matmul.gemm_kernels import gemm_table
-from armcore.quantization import Quantization
 from armcore.runtime.tensor import Shape, as_integer
 
 
@@ -26,10 +21,13 @@ def _checked_filter(size: Shape, stride: Pair, dilation: Pair, padding: Padding)
     return Filter((size[0], size[1]), *pairs, as_padding(padding))
 
 
+@dataclass(frozen=True)
 class _Sliding(Weighted):
-    stride: Pair
-    padding: Padding
-    dilation: Pair
+    """A filter that moves over an image."""
+
+    stride: Pair = (1, 1)
+    padding: Padding = ((0, 0), (0, 0))
+    dilation: Pair = (1, 1)
 
     def check_channels(self, channels: int, weights: Shape) -> None:
         raise NotImplementedError
@@ -52,18 +50,7 @@ class _Sliding(Weighted):
 class Convolve(_Sliding):
     """By GEMM or Winograd."""
 
-    stride: Pair = (1, 1)
-    padding: Padding = ((0, 0), (0, 0))
-    dilation: Pair = (1, 1)
     groups: int = 1
-    output_quant: Quantization | str | None = None
-    rounding: str = "acl"
-    epilogue: Epilogue = NO_EPILOGUE
-    kernel: str = ""
-    method: str | None = None
-    lenient: bool = False
-    table_dtype: np.dtype[Any] | None = None
-    table_quant: Quantization | None = None
 
     weight_axes = "KH", "KW", "Cin/groups", "Cout"
 
@@ -88,21 +75,8 @@ class Convolve(_Sliding):
             )
 
 
-@dataclass(frozen=True)
 class ConvolveDepthwise(_Sliding):
     """Output channel c * M + m reads input channel c. A residual must not overlap the output."""
-
-    stride: Pair = (1, 1)
-    padding: Padding = ((0, 0), (0, 0))
-    dilation: Pair = (1, 1)
-    output_quant: Quantization | str | None = None
-    rounding: str = "acl"
-    epilogue: Epilogue = NO_EPILOGUE
-    kernel: str = ""
-    method: str | None = None
-    lenient: bool = False
-    table_dtype: np.dtype[Any] | None = None
-    table_quant: Quantization | None = None
 
     weight_axes = "KH", "KW", "C*M"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, ClassVar
 
@@ -55,6 +55,7 @@ def _constant(name: str, fact: Fact) -> Constant:
     return fact.constant
 
 
+@dataclass(frozen=True, kw_only=True)
 class Weighted(KernelOp):
     """Inputs are x, the weights and the bias, then the epilogue's residual and slopes if it has
     them. The residual must have the output's strides.
@@ -63,14 +64,14 @@ class Weighted(KernelOp):
     unless `lenient`. `table_dtype` and `table_quant` describe what an epilogue's table gives.
     """
 
-    output_quant: Quantization | str | None
-    rounding: str
-    epilogue: Epilogue
-    kernel: str
-    method: str | None
-    lenient: bool
-    table_dtype: np.dtype[Any] | None
-    table_quant: Quantization | None
+    output_quant: Quantization | str | None = None
+    rounding: str = "acl"
+    epilogue: Epilogue = NO_EPILOGUE
+    kernel: str = ""
+    method: str | None = None
+    lenient: bool = False
+    table_dtype: np.dtype[Any] | None = None
+    table_quant: Quantization | None = None
 
     weight_axes: ClassVar[tuple[str, ...]]
     is_matrix: ClassVar[bool] = False
@@ -152,8 +153,7 @@ class Weighted(KernelOp):
         return not epilogue.residual and epilogue.function == (epilogue.quants and "prelu")
 
     def with_epilogue(self, epilogue: Epilogue) -> Any:
-        op: Any = self
-        return replace(op, epilogue=epilogue) if self._can_finish(epilogue) else None
+        return replace(self, epilogue=epilogue) if self._can_finish(epilogue) else None
 
     def streamed(self, inputs: Sequence[Fact]) -> Sequence[Fact]:
         return (inputs[0], inputs[3]) if self.epilogue.residual else inputs[:1]

@@ -3,31 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from armcore.ops.conv.layer import Filter, TableRow
 from armcore.ops.conv.weighted import Weighted
-from armcore.ops.epilogue import NO_EPILOGUE, Epilogue
 from armcore.ops.matmul.gemm_kernels import gemm_table
-from armcore.quantization import Quantization
 from armcore.runtime.tensor import Shape, TensorInfo
 
 
-@dataclass(frozen=True)
 class FullyConnect(Weighted):
     """(..., K) times weights of (K, N)."""
-
-    output_quant: Quantization | str | None = None
-    rounding: str = "acl"
-    epilogue: Epilogue = NO_EPILOGUE
-    kernel: str = ""
-    method: str | None = None
-    lenient: bool = False
-    table_dtype: np.dtype[Any] | None = None
-    table_quant: Quantization | None = None
 
     weight_axes = "K", "N"
     is_matrix = True
