@@ -38,12 +38,11 @@ def halved(x: Any, count: Any) -> Any:
 
 
 def scaled(x: Array, mantissa: int, exponent: int) -> Array:
-    """Rounds twice, and never overflows. The result is clipped, far outside any 8-bit code."""
-    values, places = np.unique(x, return_inverse=True)
-    raised, lowered = 2 ** max(exponent, 0), max(-exponent, 0)
-    results = (halved(product(value * raised, mantissa), lowered) for value in values.tolist())
-    clipped = [min(max(result, -_ONE), _ONE) for result in results]
-    return np.array(clipped, np.int64)[places].reshape(np.shape(x))
+    """Rounds twice, and never overflows: what it clips is far outside any 8-bit code."""
+    raised, lowered = 2 ** min(max(exponent, 0), 32), max(-exponent, 0)
+    reach = 2**32 // raised
+    values = np.clip(np.asarray(x, np.int64), -reach, reach) * raised
+    return np.asarray(np.clip(halved(product(values, mantissa), lowered), -_ONE, _ONE))
 
 
 def times(x: Array, real: float) -> Array:

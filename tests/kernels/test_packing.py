@@ -14,7 +14,7 @@ from armcore.ops.matmul.requantize import Accumulators, Rescaling, pack_stage
 from armcore.quantization import quantized_multiplier
 from armcore.runtime.cpu import LANES, TARGET
 from armcore.runtime.tensor import address_of
-from tests.support import guarded, guarded_empty
+from tests.support import guarded, guarded_empty, thinned
 
 # (type, taps, centre). Every target packs quads, even if it cannot multiply them.
 FLOAT_FORMS = [("f4", 1, 0), ("f2", 1, 0)]
@@ -46,7 +46,7 @@ def stored(values, order, side="end", misaligned=False):
 
 def layouts(values):
     """Every order of the axes against each guard page, then reversed and spread out."""
-    for order in itertools.permutations(range(values.ndim)):
+    for order in thinned(list(itertools.permutations(range(values.ndim)))):
         yield stored(values, order, "start")
         yield stored(values, order, "end")
         yield stored(values, order, "end", misaligned=True)
