@@ -4,8 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from armcore import _former_names, scheduler
-from armcore.ops.conv2d import Conv2d, conv2d
-from armcore.ops.depthwise import DepthwiseConv2d, depthwise_conv2d
 from armcore.quantization import Quantization
 from armcore.runtime.cpu import cpu_info
 from armcore.runtime.threads import get_num_threads, num_threads, set_num_threads
@@ -13,6 +11,8 @@ from armcore.runtime.threads import get_num_threads, num_threads, set_num_thread
 if TYPE_CHECKING:
     from armcore.graph.limits import Limits
     from armcore.graph.model import Model, builtin_model, load
+    from armcore.ops.conv2d import Conv2d, conv2d
+    from armcore.ops.depthwise import DepthwiseConv2d, depthwise_conv2d
     from armcore.ops.matmul.gemmlowp import gemmlowp
     from armcore.ops.matmul.offset_contribution import offset_contribution_output_stage
     from armcore.ops.output_stage import OutputStage
@@ -49,6 +49,10 @@ __all__ = [
 
 # Imported on first use, so that `import armcore` stays quick.
 _DEFERRED = {
+    "Conv2d": "ops.conv2d",
+    "conv2d": "ops.conv2d",
+    "DepthwiseConv2d": "ops.depthwise",
+    "depthwise_conv2d": "ops.depthwise",
     "Limits": "graph.limits",
     "Model": "graph.model",
     "builtin_model": "graph.model",

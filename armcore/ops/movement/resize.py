@@ -60,9 +60,9 @@ def onnx_positions(length: int, size: int, scale: float | None, coordinates: str
     """Where each of `size` outputs lies on an input axis of `length`."""
     check_choice("coordinates", coordinates, _COORDINATES)
     positions = _unclipped_positions(length, size, scale, coordinates)
-    halves = np.rint(2 * positions) / 2
-    # Dividing by a scale such as 0.7 misses a pixel, or a tie, by a last bit.
-    positions = np.where(np.abs(positions - halves) < length * 2.0**-48, halves, positions)
+    if scale is not None:  # Dividing by one such as 0.7 misses a pixel, or a tie, by a last bit.
+        halves = np.rint(2 * positions) / 2
+        positions = np.where(np.abs(positions - halves) < length * 2.0**-48, halves, positions)
     return np.asarray(np.minimum(np.maximum(positions, 0), length - 1))
 
 
