@@ -200,7 +200,9 @@ def test_an_idle_team_ends_before_a_fork_so_that_python_need_not_warn():
         with_team = thread_count()
         if not os.fork():
             os._exit(0)
-        while thread_count() > with_team - 3:  # An ended thread leaves /proc a moment later.
+        # LLVM's runtime keeps the workers in a pool of its own, so there only the leader ends.
+        ending = 1 if "/libomp" in open("/proc/self/maps").read() else 3
+        while thread_count() > with_team - ending:  # An ended thread leaves /proc a moment later.
             time.sleep(0.001)
         print(len(set(on_each_thread(threading.get_ident, 3))))
     """
