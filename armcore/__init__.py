@@ -9,6 +9,9 @@ from armcore.runtime.cpu import cpu_info
 from armcore.runtime.threads import get_num_threads, num_threads, set_num_threads
 
 if TYPE_CHECKING:
+    from armcore._include import get_include
+    from armcore.graph.compare import compare
+    from armcore.graph.from_torch import from_torch
     from armcore.graph.limits import Limits
     from armcore.graph.model import Model, builtin_model, load
     from armcore.graph.stream import Stream
@@ -33,11 +36,14 @@ __all__ = [
     "Quantization",
     "Stream",
     "builtin_model",
+    "compare",
     "conv2d",
     "cpu_info",
     "depthwise_conv2d",
     "dequantize",
+    "from_torch",
     "gemmlowp",
+    "get_include",
     "get_num_threads",
     "load",
     "num_threads",
@@ -55,6 +61,9 @@ _DEFERRED = {
     "conv2d": "ops.conv2d",
     "DepthwiseConv2d": "ops.depthwise",
     "depthwise_conv2d": "ops.depthwise",
+    "get_include": "_include",
+    "compare": "graph.compare",
+    "from_torch": "graph.from_torch",
     "Limits": "graph.limits",
     "Model": "graph.model",
     "builtin_model": "graph.model",
@@ -70,7 +79,7 @@ _DEFERRED = {
     "Profile": "profiler",
     "profile": "profiler",
 }
-_SUBMODULES = ("opencl", "profiler", "reference", "winograd")
+_SUBMODULES = ("compat", "opencl", "profiler", "reference", "winograd")
 
 _former_names.add_former_modules()
 

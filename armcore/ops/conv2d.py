@@ -37,8 +37,9 @@ class Conv2d(Convolution):
         kernel: str | None = None,
         method: str | None = None,
         precision: str = "highest",
+        order: str = "C",
     ) -> None:
-        fields = self._take_keywords(stride, padding, dilation, layout, kernel, method)
+        fields = self._take_keywords(stride, padding, dilation, layout, order, kernel, method)
         check_choice("precision", precision, PRECISIONS)
         fields |= {"output_quant": output_quant, "rounding": rounding, "precision": precision}
         values = self._own_weights(weights)

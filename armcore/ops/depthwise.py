@@ -33,8 +33,9 @@ class DepthwiseConv2d(Convolution):
         kernel: str | None = None,
         method: str | None = None,
         depth_multiplier: int | None = None,
+        order: str = "C",
     ) -> None:
-        fields = self._take_keywords(stride, padding, dilation, layout, kernel, method)
+        fields = self._take_keywords(stride, padding, dilation, layout, order, kernel, method)
         fields |= {"output_quant": output_quant, "rounding": rounding}
         values = self._own_weights(weights)
         if layout == "NCHW":

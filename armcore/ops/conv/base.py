@@ -34,10 +34,19 @@ class Convolution(Operator):
     _op: Weighted
 
     def _take_keywords(
-        self, stride: Any, padding: Any, dilation: Any, layout: str, kernel: Any, method: Any
+        self,
+        stride: Any,
+        padding: Any,
+        dilation: Any,
+        layout: str,
+        order: str,
+        kernel: Any,
+        method: Any,
     ) -> dict[str, Any]:
         """Gives them as the Op's fields."""
         check_choice("layout", layout, ("NHWC", "NCHW"))
+        check_choice("order", order, ("C", "K"))
+        self._order = order
         for name, value in (("kernel", kernel), ("method", method)):
             if value is not None and not isinstance(value, str):
                 raise TypeError(f"{name} must be a string, got {type(value).__name__}")
