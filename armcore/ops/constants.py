@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from armcore.runtime.locks import ProcessLock
+from armcore.runtime.recording import timed
 from armcore.runtime.tensor import Array, Shape
 
 Packed = TypeVar("Packed")
@@ -25,6 +26,11 @@ class Origin(NamedTuple):
 
     function: Any
     parents: tuple[Constant, ...]
+
+
+@timed("packing")
+def _made(pack: Callable[[], Packed]) -> Packed:
+    return pack()
 
 
 class Constant:
@@ -79,7 +85,7 @@ class Constant:
         if key not in self._packed:
             with self._lock.held(), np.errstate(under="ignore"):
                 if key not in self._packed:
-                    self._packed[key] = pack()
+                    self._packed[key] = _made(pack)
         packed: Packed = self._packed[key]
         return packed
 

@@ -26,6 +26,7 @@ from armcore.ops.constants import ConstantStore
 from armcore.ops.conv.dynamic import DynamicLayer
 from armcore.ops.op import Openness
 from armcore.runtime.locks import ProcessLock
+from armcore.runtime.recording import timed
 from armcore.runtime.tensor import Shape
 
 # For each of the plans that a call takes.
@@ -105,6 +106,7 @@ class Planner:
             layers = with_integer_layers(graph, builder) if self.options.optimize else graph
             return layers._replace(cut=graph.cut)
 
+    @timed("reshaping")
     def _new_plan(self, shapes: Shapes, names: Names, past: Past) -> Plan:
         self._check_shapes(shapes)
         self._plans_per_call = max(self._plans_per_call, len(past) + 1)
@@ -161,6 +163,7 @@ class Planner:
             for axis, size in enumerate(shape)
         ]
 
+    @timed("building")
     def _build(self, shapes: Shapes, open_sizes: list[int], names: Names, past: Past) -> Build:
         """Where the file needs the sizes' values, as for weights that follow from them, the build
         serves these sizes alone. So does one that fails, whose error then stands."""
