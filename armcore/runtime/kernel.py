@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -48,6 +49,13 @@ class Plan:
     mws: Mws
     working_size: int
     hints: Hints
+
+
+_ALONG_FIRST = Hints(0)
+
+
+def _points(window: Iterable[Triple]) -> int:
+    return math.prod((end - start) // step if step else 1 for start, end, step in window)
 
 
 def _checked_mws(mws: Mws) -> Mws:
@@ -135,6 +143,19 @@ class Kernel(Task):
             parallelisable=self.parallelisable,
             keep=self.keep,
             flops=self.flops,
+        )
+
+    def within(self, window: Window) -> Kernel:
+        """The kernel that computes just this sub-window, as one workload."""
+        return Kernel(
+            self.name,
+            self.routine,
+            window,
+            hints=_ALONG_FIRST,
+            working_size=self.scratch_size,
+            parallelisable=False,
+            keep=self.keep,
+            flops=self.flops * _points(window) // max(1, _points(self.triples)),
         )
 
     def _mws_along(self, hints: Hints | None) -> Mws:
