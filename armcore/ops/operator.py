@@ -8,26 +8,44 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcore._native.scheduler import aligned_empty, launch_if_alike
-from armcore.ops.codes import check_array
+from armcore.ops.arrays import (
+    checked_out,
+    checked_working_space,
+    dense_in_order,
+    inverse,
+    is_channels_last,
+    is_plain,
+    snapshot,
+    temporaries,
+)
 from armcore.ops.movement.copy import check_element_size
 from armcore.ops.op import Fact, KernelOp, Openness
+from armcore.ops.parts import check_part_output, footprint, part_of
 from armcore.ops.walk import copy_kernel
 from armcore.runtime.kernel import Hints, Kernel, Mws, Plan, empty_kernel
-from armcore.runtime.recording import Call, recording
-from armcore.runtime.tensor import Array, Shape, TensorInfo, as_array, as_shape, view_array
-from armcore.runtime.threads import get_num_threads
+from armcore.runtime.recording import Call, recording, timed
+from armcore.runtime.tensor import Array, Shape, TensorInfo, as_array, as_shape
+from armcore.runtime.threads import get_num_threads, num_threads
+from armcore.runtime.window import Window
 
 PICKLE_VERSION = 2
 # Enough for an image pyramid; a stream of new shapes must not grow memory.
 CACHED_CONFIGURATIONS = 32
+# The keywords that format 1 lacks, with their defaults.
+_LATER_KEYWORDS = {"precision": "highest", "order": "C"}
+_PLANAR_AXES = 0, 3, 1, 2
+# A kernel, and its output and input as the caller sees them. Last, unless the output is
+# C-contiguous: the shape in which it is, and the axes that turn that into the caller's.
+_Shortcut = tuple[Kernel, Any, Any, tuple[Shape, Shape] | None]
 
 
 class _Configuration(NamedTuple):
     kernel: Kernel | None  # None for an empty output.
-    output: TensorInfo  # As the kernel writes it.
+    output: TensorInfo  # In the kernel's layout, as the caller gets it.
+    stored: tuple[Shape, Shape]  # A new result's shape in memory, and the axes to the caller's.
     copied_inputs: tuple[bool, ...]
     copies_output: bool
-    shortcut: tuple[Kernel, Any, Any] | None
+    shortcut: _Shortcut | None
 
 
 def _restore(cls: type[Operator], version: int, args: Any, keywords: Any) -> Operator:
@@ -40,61 +58,14 @@ def _restore(cls: type[Operator], version: int, args: Any, keywords: Any) -> Ope
     return cls._unpickle(args, keywords)
 
 
-def _snapshot(value: Any) -> Any:
-    """A copy that the caller's later writes cannot change."""
-    if type(value) in (list, tuple):
-        return type(value)(_snapshot(item) for item in value)
-    if value is None or isinstance(value, int | float | str | bytes | type | np.generic):
-        return value
-    try:
-        return np.array(as_array(value, "an argument"))
-    except (TypeError, ValueError):
-        return value  # If it should have been an array, the constructor says so by its name.
-
-
 def copy_into(destination: Array, source: Array) -> None:
     """Copies between layouts on the threaded kernel, where that can address both arrays."""
-    if source.ndim <= 6 and _is_plain(destination) and _is_plain(source) and source.size > 1024:
+    if source.ndim <= 6 and is_plain(destination) and is_plain(source) and source.size > 1024:
         check_element_size(source.dtype)
         kernel = copy_kernel(TensorInfo.of(destination), TensorInfo.of(source))
         launch("Copy", kernel, (destination, source))
     else:
         destination[...] = source
-
-
-def _is_plain(array: Array) -> bool:
-    return array.flags.aligned and array.dtype.isnative
-
-
-def _overlaps_itself(array: Array) -> bool:
-    """Conservatively: whether some stride is shorter than the span of the smaller ones."""
-    span = array.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if size > 1 and stride < span:
-            return array.size > 0
-        span += stride * (size - 1)
-    return False
-
-
-def checked_out(out: Any, shape: Shape, dtype: np.dtype[Any]) -> Array:
-    array = view_array(out, "out")
-    check_array("out", array, dtype, shape)
-    if not array.flags.writeable:
-        raise ValueError("out is read-only; expected a writable array")
-    if not array.flags.c_contiguous and _overlaps_itself(array):
-        raise ValueError(f"out has strides {array.strides}, so its elements overlap each other")
-    return array
-
-
-def _checked_working_space(value: Any, tensors: tuple[Array, ...]) -> Array:
-    space = view_array(value, "working_space")
-    if space.itemsize != 1:
-        raise TypeError(f"working_space has dtype {space.dtype}; expected bytes (uint8)")
-    if not (space.flags.writeable and space.flags.c_contiguous):
-        raise ValueError("working_space must be writable and contiguous")
-    if any(np.may_share_memory(space, tensor) for tensor in tensors):
-        raise ValueError("working_space overlaps an input or the output")
-    return space
 
 
 def launch(
@@ -106,6 +77,27 @@ def launch(
     if calls is not None:
         output, *inputs = map(TensorInfo.of, tensors)
         calls.append(Call(name, kernel, tuple(inputs), output, timing))
+
+
+def _launch_on_copies(
+    name: str,
+    kernel: Kernel,
+    tensors: tuple[Array, ...],
+    copied: tuple[bool, ...],
+    working_space: Array | None,
+    is_part: bool,
+) -> None:
+    """Dense temporaries stand in for those of (output, *inputs) that are `copied`."""
+    places, used = [place for place, copy in enumerate(copied) if copy], list(tensors)
+    with temporaries([tensors[place] for place in places]) as copies:
+        for place, copy in zip(places, copies, strict=True):
+            used[place] = copy
+            if place:
+                copy_into(copy, tensors[place])
+        launch(name, kernel, tuple(used), working_space)
+        if copied[0]:
+            for box in footprint(kernel, used[0], used[1:]) if is_part else [...]:
+                copy_into(tensors[0][box], used[0][box])
 
 
 def written_to(
@@ -120,7 +112,7 @@ def written_to(
     if result.size:
         direct = out is None or (
             result.flags.c_contiguous
-            and _is_plain(result)
+            and is_plain(result)
             and not any(np.may_share_memory(result, x) for x in inputs)
         )
         written = result if direct else aligned_empty(shape, dtype)
@@ -137,25 +129,32 @@ class Operator:
     _op: KernelOp
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _configurations: dict[Any, _Configuration]
-    # The kernel, output and input of the last call that needed no copy.
-    _last_call: tuple[Kernel, Any, Any] | None = None
+    _last_call: _Shortcut | None = None  # The last that needed no copy.
+    _order = "C"  # With "K", the result of an image is planar or channels-last as that is.
     # The axes that turn a caller's array into the kernel's layout, if the two differ.
     _to_kernel_axes: Shape | None = None
     _default_dtype: np.dtype[Any] = np.dtype(np.float32)
 
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if "__init__" in vars(cls) and cls.__module__.startswith("armcore."):
+            cls.__init__ = timed("building")(cls.__init__)  # type: ignore[method-assign]
+
+    @timed("building")  # It copies the weights.
     def __new__(cls, *args: Any, **keywords: Any) -> Any:
         self = super().__new__(cls)
-        self._arguments = _snapshot(args), {k: _snapshot(v) for k, v in keywords.items()}
+        self._arguments = snapshot(args), {k: snapshot(v) for k, v in keywords.items()}
         self._configurations = {}
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """In format 1, which has no `precision`, unless that is set."""
+        """In format 1, unless an option that it lacks is set: its reader would refuse that."""
         args, keywords = self._arguments
-        if getattr(getattr(self, "_op", None), "precision", "highest") != "highest":
+        precision = getattr(getattr(self, "_op", None), "precision", "highest")
+        if {"precision": precision, "order": self._order} != _LATER_KEYWORDS:
             return _restore, (type(self), 2, args, keywords)
         if type(self).__module__.startswith("armcore."):  # A user's subclass has its own keywords.
-            keywords = {key: value for key, value in keywords.items() if key != "precision"}
+            keywords = {key: value for key, value in keywords.items() if key not in _LATER_KEYWORDS}
         return _restore, (type(self), 1, args, keywords)
 
     def __deepcopy__(self, memo: Any = None) -> Operator:
@@ -197,10 +196,22 @@ class Operator:
         hints: Hints | None = None,
         mws: Mws | None = None,
         working_space: Any = None,
+        window: Window | None = None,
     ) -> Array:
-        """Runs on `x`. `hints`, `mws` and `working_space` override the operator's own."""
+        """Runs on `x`. `hints`, `mws` and `working_space` override the operator's own.
+
+        With `window`, one of a plan's `sub_windows`, the calling thread computes only that part
+        of `out`.
+        """
+        if window is not None:
+            with num_threads(1):
+                return self._run((x,), out, hints, mws, working_space, window)
         if hints is mws is working_space is recording.get() is None and (last := self._last_call):
-            result = launch_if_alike(last[0], last[1], last[2], x, out, get_num_threads)
+            kernel, output, source, stored = last
+            target = out
+            if stored and out is None:
+                target = aligned_empty(stored[0], output[2]).transpose(stored[1])
+            result = launch_if_alike(kernel, output, source, x, target, get_num_threads)
             if result is not None:
                 return result
         return self._run((x,), out, hints, mws, working_space)
@@ -221,44 +232,71 @@ class Operator:
         return self._in_kernel_layout(TensorInfo.dense(as_shape(shape, "shape"), dtype))
 
     def _plan(self, inputs: tuple[TensorInfo, ...], hints: Hints | None, mws: Mws | None) -> Plan:
-        configuration = self._configuration(inputs, None)
-        kernel = configuration.kernel or empty_kernel()
-        return kernel.rescheduled(hints, mws).plan(self._caller_shape(configuration.output.shape))
+        shape = self._caller_shape(self._configuration(inputs, None).output.shape)
+        return self._planned(*inputs).rescheduled(hints, mws).plan(shape)
+
+    def _planned(self, *inputs: TensorInfo) -> Kernel:
+        """The kernel that a plan describes, and whose sub-windows a call takes."""
+        return self._configuration(inputs, None).kernel or empty_kernel()
 
     def _in_kernel_layout(self, info: TensorInfo) -> TensorInfo:
         axes = self._to_kernel_axes
         return info.transposed(axes) if axes and len(axes) == len(info.shape) else info
 
+    def _in_caller_layout(self, info: TensorInfo) -> TensorInfo:
+        axes = self._to_kernel_axes
+        return info.transposed(inverse(axes)) if axes and len(axes) == len(info.shape) else info
+
     def _caller_shape(self, shape: Shape) -> Shape:
         axes = self._to_kernel_axes
-        return tuple(shape[axes.index(axis)] for axis in range(len(shape))) if axes else shape
+        return tuple(shape[axis] for axis in inverse(axes)) if axes else shape
+
+    def _result_axes(self, x: TensorInfo, rank: int) -> Shape:
+        """The kernel's axes of a new result, from the outermost in memory to the innermost."""
+        axes = self._to_kernel_axes
+        usual = inverse(axes) if axes else tuple(range(rank))
+        if self._order == "C" or rank != 4:
+            return usual
+        if is_channels_last(x):
+            return 0, 1, 2, 3
+        return _PLANAR_AXES if abs(x.strides[3]) > abs(x.strides[2]) else usual
 
     def _configuration(
         self, inputs: tuple[TensorInfo, ...], output: TensorInfo | None
     ) -> _Configuration:
+        """With no `output`, for a new result."""
         key = (*inputs, output)
-        if known := self._configurations.get(key):
-            return known
+        if not (known := self._configurations.get(key)):
+            known = self._new_configuration(inputs, output)
+            if len(self._configurations) >= CACHED_CONFIGURATIONS:
+                self._configurations = {}
+            self._configurations[key] = known
+        return known
+
+    @timed("reshaping")
+    def _new_configuration(
+        self, inputs: tuple[TensorInfo, ...], output: TensorInfo | None
+    ) -> _Configuration:
         dense = self._infer(*inputs)
-        output = output or dense
+        if dense.nbytes >= 2**62:
+            raise MemoryError(f"cannot allocate an output of shape {dense.shape}")
+        order = self._result_axes(inputs[0], len(dense.shape))
+        output = output or dense_in_order(dense, order)
+        shape, axes = dense.transposed(order).shape, self._caller_shape(inverse(order))
         copies_output = not self._accepts(output)
         copied = tuple(not self._accepts(info) for info in inputs)
         inputs = tuple(
             TensorInfo.dense(info.shape, info.dtype) if copy else info
             for info, copy in zip(inputs, copied, strict=True)
         )
-        output = dense if copies_output else output
-        if dense.nbytes >= 2**62:
-            raise MemoryError(f"cannot allocate an output of shape {dense.shape}")
-        kernel = self._configure(output, *inputs) if dense.size else None
+        kernel = (
+            self._configure(dense if copies_output else output, *inputs) if dense.size else None
+        )
         shortcut = None
-        if kernel is not None and copied == (False,) and self._to_kernel_axes is None:
-            shortcut = kernel, tuple(output), tuple(inputs[0])
-        if len(self._configurations) >= CACHED_CONFIGURATIONS:
-            self._configurations = {}
-        known = _Configuration(kernel, output, copied, copies_output, shortcut)
-        self._configurations[key] = known
-        return known
+        if kernel is not None and copied == (False,) and not copies_output:
+            y, x = (tuple(self._in_caller_layout(info)) for info in (output, *inputs))
+            shortcut = kernel, y, x, None if axes == tuple(sorted(axes)) else (shape, axes)
+        return _Configuration(kernel, output, (shape, axes), copied, copies_output, shortcut)
 
     def _run(
         self,
@@ -267,6 +305,7 @@ class Operator:
         hints: Hints | None = None,
         mws: Mws | None = None,
         working_space: Any = None,
+        window: Window | None = None,
     ) -> Array:
         """A call with any number of inputs, in any layout."""
         axes = self._to_kernel_axes
@@ -277,25 +316,34 @@ class Operator:
         configuration = self._configuration(infos, None)
         if configuration.shortcut:
             self._last_call = configuration.shortcut
-        shape, dtype = self._caller_shape(configuration.output.shape), configuration.output.dtype
-        result = aligned_empty(shape, dtype) if out is None else checked_out(out, shape, dtype)
+        (shape, to_caller), dtype = configuration.stored, configuration.output.dtype
+        if out is not None:
+            result = checked_out(out, self._caller_shape(configuration.output.shape), dtype)
+        elif to_caller == tuple(sorted(to_caller)):
+            result = aligned_empty(shape, dtype)
+        else:
+            result = aligned_empty(shape, dtype).transpose(to_caller)
         if working_space is not None:
-            working_space = _checked_working_space(working_space, (result, *arrays))
+            working_space = checked_working_space(working_space, (result, *arrays))
         destination = result.transpose(axes) if axes else result
-        in_place = out is None or (
-            _is_plain(result) and not any(np.may_share_memory(result, x) for x in arrays)
+        written = TensorInfo.of(destination)
+        is_usable = out is None or (
+            is_plain(result) and not any(np.may_share_memory(result, x) for x in arrays)
         )
-        if in_place and destination.strides != configuration.output.strides:
-            configuration = self._configuration(infos, TensorInfo.of(destination))
-            in_place = not configuration.copies_output
+        if not is_usable:
+            written = TensorInfo.dense(written.shape, dtype)
+        if written.strides != configuration.output.strides:
+            configuration = self._configuration(infos, written)
         kernel = (configuration.kernel or empty_kernel()).rescheduled(hints, mws)
+        if window is not None:
+            check_part_output(None if out is None else result, arrays)
+            contiguous = [self._input_info(self._caller_shape(x.shape), x.dtype) for x in infos]
+            kernel = part_of(kernel, window, self._planned(*contiguous))
         if configuration.kernel is not None:
-            for index, copy in enumerate(configuration.copied_inputs):
-                if copy:
-                    source, arrays[index] = arrays[index], aligned_empty(*infos[index][::2])
-                    copy_into(arrays[index], source)
-            written = destination if in_place else aligned_empty(destination.shape, dtype)
-            launch(type(self).__name__, kernel, (written, *arrays), working_space)
-            if not in_place:
-                copy_into(destination, written)
+            copied = configuration.copies_output or not is_usable, *configuration.copied_inputs
+            name, tensors = type(self).__name__, (destination, *arrays)
+            if any(copied):
+                _launch_on_copies(name, kernel, tensors, copied, working_space, window is not None)
+            else:
+                launch(name, kernel, tensors, working_space)
         return out if isinstance(out, np.ndarray) else result
