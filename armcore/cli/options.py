@@ -110,7 +110,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="LAYER=KERNEL",
-        help="force a layer's kernel; may be repeated",
+        help="force a layer's kernel, or many, as in '*=gemm'; may be repeated",
     )
     add("--no-optimize", action="store_true", help="keep every operator as a layer of its own")
 
@@ -119,9 +119,18 @@ def add_threads_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-t", "--threads", type=thread_count, help="default: as `info` shows")
 
 
+def forced_kernels(options: argparse.Namespace) -> dict[str, str]:
+    kernels: dict[str, str] = {}
+    for layer, kernel in options.kernel:
+        while "*" in layer and layer in kernels:  # '*=gemm' and '*=native' both apply.
+            layer = layer.replace("*", "**", 1)
+        kernels[layer] = kernel
+    return kernels
+
+
 def load_model(options: argparse.Namespace) -> ac.Model:
     settings: dict[str, Any] = {
-        "kernels": dict(options.kernel),
+        "kernels": forced_kernels(options),
         "optimize": not options.no_optimize,
         "precision": options.precision,
     }

@@ -5,25 +5,24 @@ from __future__ import annotations
 import functools
 import itertools
 import weakref
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.cuts import Cuts, PlanEnd
-from armcore.graph.ir.nodes import Graph, Node, Tensor, needed_nodes
+from armcore.graph.ir.nodes import Graph, Tensor, needed_nodes
 from armcore.graph.ir.sizes import SizeProgram
 from armcore.graph.limits import Limits
+from armcore.graph.plan import overrides
 from armcore.graph.plan.bands import with_runs_gathered
 from armcore.graph.plan.build import Build
 from armcore.graph.plan.placement import Placement
 from armcore.graph.plan.plan import Plan
 from armcore.graph.plan.precision import at_precision
 from armcore.graph.plan.sequel import CutPlan, Past
-from armcore.graph.rewrite import WEIGHTED, optimized, with_integer_layers
+from armcore.graph.rewrite import optimized, with_integer_layers
 from armcore.graph.source import Source, admits
 from armcore.ops.constants import ConstantStore
-from armcore.ops.conv.dynamic import DynamicLayer
 from armcore.ops.op import Openness
 from armcore.runtime.locks import ProcessLock
 from armcore.runtime.recording import timed
@@ -50,24 +49,12 @@ class Options(NamedTuple):
     precision: str = "highest"
 
 
-def _similar(name: str, names: Sequence[str], cutoff: float) -> list[str]:
-    import difflib  # Only errors need it.
-
-    return difflib.get_close_matches(str(name), names, cutoff=cutoff)
-
-
 def _named_tensor(named: dict[str, Tensor], name: str) -> Tensor:
     if name not in named:
-        similar = _similar(name, list(named), 0.6)
+        similar = overrides.similar(name, list(named), 0.6)
         hint = f"similar names are {similar}" if similar else "see tensor_names()"
         raise ValueError(f"the model has no tensor named {name!r}; {hint}")
     return named[name]
-
-
-def _weighted(node: Node) -> Any:
-    """The Op that picks the node's kernel from a table, if it has one."""
-    op = node.op.layer if type(node.op) is DynamicLayer else node.op
-    return op if type(op) in WEIGHTED else None
 
 
 def _openness(source: Source) -> Openness:
@@ -185,17 +172,25 @@ class Planner:
         return self._built(shapes, names, Cuts(past, names), program)
 
     def _built(self, shapes: Shapes, names: Names, cuts: Cuts, program: SizeProgram) -> Build:
-        kernels, optimize, limits = self.options[1:4]
-        builder, graph = self._lowered(shapes, names, cuts)
+        graph, alone = self.fused(shapes, names, cuts)
         if cut := graph.cut:
             names = (f"{cut.layer} (input)",) * len(graph.outputs)
-        if optimize:
-            graph = with_runs_gathered(optimized(with_integer_layers(graph, builder), builder))
-        if kernels:
-            graph = graph._replace(nodes=list(map(self._filtered, graph.nodes)))
-        graph = at_precision(graph, self.options.precision)
         placed = Placement(graph, names, Openness.ANY if cuts.give_sizes else self._openness)
-        return Build(placed, program, kernels if optimize else None, limits, cut)
+        options = self.options
+        return Build(placed, program, alone if options.optimize else None, options.limits, cut)
+
+    def fused(self, shapes: Shapes, names: Names, cuts: Cuts) -> tuple[Graph, set[str]]:
+        """The layers as they will run, and the names of those whose kernel is forced."""
+        options = self.options
+        builder, graph = self._lowered(shapes, names, cuts)
+        cut = graph.cut
+        if options.optimize:
+            graph = with_runs_gathered(optimized(with_integer_layers(graph, builder), builder))
+        graph = at_precision(graph._replace(cut=cut), options.precision)
+        is_whole = not (cut or cuts.bypassed) and {x.name for x in self.source.outputs} <= {*names}
+        return overrides.with_overrides(
+            graph, options.kernels, lenient=options.unpickled, is_whole=is_whole
+        )
 
     def _lowered(self, shapes: Shapes, names: Names, cuts: Cuts) -> tuple[Builder, Graph]:
         options, cut = self.options, None
@@ -206,29 +201,13 @@ class Planner:
         cuts.start_from(inputs)
         try:
             named = self.source.lower(builder, inputs)
-            self._check_kernel_names(builder.nodes, cuts.bypassed)
+            overrides.check_names(options.kernels, builder.nodes, cuts.bypassed)
             results = [_named_tensor(named, name) for name in names]
         except PlanEnd as end:
             cut, results = end.cut, end.outputs
         outputs = tuple(map(builder.stored, results))
         nodes = needed_nodes(builder.nodes, outputs)
         # Layers may share one buffer in the file, but each may pack a copy.
-        weights = sum(node.inputs[1].nbytes for node in nodes if _weighted(node))
+        weights = sum(node.inputs[1].nbytes for node in nodes if overrides.weighted(node))
         options.limits.check_bytes(weights, "the layers' weights")
         return builder, Graph(cuts.inputs, nodes, outputs, cut)
-
-    def _check_kernel_names(self, nodes: Sequence[Node], bypassed: Collection[str]) -> None:
-        weighted = [node.name for node in nodes if _weighted(node)]
-        for name in self.options.kernels.keys() - {*weighted, *bypassed}:
-            raise ValueError(
-                f"kernels names {name!r}, which is not a convolution or matrix product; "
-                f"the nearest names of those are {_similar(name, list(set(weighted)), 0)}"
-            )
-
-    def _filtered(self, node: Node) -> Node:
-        if not _weighted(node) or node.name not in self.options.kernels:
-            return node
-        kernel, lenient = self.options.kernels[node.name], self.options.unpickled
-        op = replace(_weighted(node), kernel=kernel, lenient=lenient)
-        op = replace(node.op, layer=op) if type(node.op) is DynamicLayer else op
-        return Node(op, node.name, node.inputs, node.outputs)
