@@ -6,18 +6,19 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from benchmarks import report
-from benchmarks.cases import UnavailableError
-from benchmarks.contenders import LIBRARIES
-from benchmarks.race import race_case
+from armcore._bench.cases import Case, UnavailableError
+from armcore._bench.race import library_versions, race_case
+from armcore._bench.workers import FailedError, Workers
+from armcore.profiler.timing import doubling
+from benchmarks import report, zoo
+from benchmarks.contenders import LIBRARIES, Entrant
+from benchmarks.limits import limit
 from benchmarks.results import FOLDER, Results, this_machine
-from benchmarks.scores import thread_counts
-from benchmarks.suites import SUITES, Suite
-from benchmarks.workers import FailedError, Workers
+from benchmarks.scores import rivals, thread_counts
+from benchmarks.suites import ARMCORE, SUITES, Suite
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 
@@ -30,7 +31,11 @@ def parser() -> argparse.ArgumentParser:
     add("-k", "--case", nargs="+", default=[""], help="only cases whose label holds one of these")
     add("-c", "--contender", nargs="+", choices=LIBRARIES, help="others keep their stored times")
     add("-t", "--threads", nargs="+", type=int, help="default: 1 2; sweeps go on to every CPU")
-    add("--rounds", type=int, default=3, help="turns that each contender takes (default: 3)")
+    add("-x", "--without", nargs="+", default=[], metavar="NAME", help="entrants to skip: globs")
+    add("--zoo", metavar="FOLDER", help=f"the zoo's networks (default: ${zoo.FOLDER_VARIABLE})")
+    add("--quick", action="store_true", help="one round, and only the first target's entrants")
+    add("--resume", action="store_true", help="skip what has results already")
+    add("--rounds", type=int, help="turns that each contender takes (default: 3)")
     add("--burst", type=float, default=25, metavar="MS", help="length of a turn (default: 25)")
     add("--results", type=Path, default=FOLDER, metavar="FOLDER", help="a JSON file per machine")
     add("--no-run", action="store_true", help="only show or write the stored results")
@@ -42,12 +47,26 @@ def selected(patterns: Sequence[str]) -> list[Suite]:
     for pattern in patterns:
         if not any(fnmatchcase(suite.name, f"{pattern}*") for suite in SUITES):
             parser().error(f"no suite matches {pattern!r}; --help lists them")
-    return [s for s in SUITES if any(fnmatchcase(s.name, f"{p}*") for p in patterns or [""])]
+    if not patterns:
+        return [s for s in SUITES if os.environ.get(zoo.FOLDER_VARIABLE) or "zoo" not in s.name]
+    names = {suite.name for suite in SUITES}
+    globs = [pattern if pattern in names else f"{pattern}*" for pattern in patterns]
+    return [suite for suite in SUITES if any(fnmatchcase(suite.name, glob) for glob in globs)]
+
+
+def starters(suite: Suite, case: Case, options: argparse.Namespace) -> list[Entrant]:
+    first = suite.targets[0]
+    wanted = (first.ours, *rivals(suite, first)) if options.quick else ("*",)
+    return [
+        entrant
+        for entrant in suite.entrants_for(case)
+        if entrant.library in (options.contender or LIBRARIES)
+        and any(fnmatchcase(entrant.name, glob) for glob in wanted)
+        and not any(fnmatchcase(entrant.name, glob) for glob in options.without)
+    ]
 
 
 def default_threads(suite: Suite) -> list[int]:
-    from armcore.profiler.timing import doubling
-
     cpus = this_machine()["cpus"]
     return doubling(cpus if suite.sweep else min(cpus, 2))
 
@@ -58,13 +77,18 @@ def race_suite(
     """Returns whether armcore gave the right answer to every case."""
     correct = True
     for case in cases:
-        libraries = options.contender or LIBRARIES
-        entrants = [e for e in suite.entrants_for(case) if e.library in libraries]
-        versions = {}
-        for library in {entrant.library for entrant in entrants}:
-            with suppress(UnavailableError, FailedError):  # each of its entries says why
-                versions[library] = workers.call(library, "version", library)
+        entrants = starters(suite, case, options)
         counts = options.threads or default_threads(suite)
+        if options.resume:
+            stored = results.heats(suite.name, case.label)
+            counts = [
+                n
+                for n in counts
+                if {e.name for e in entrants if e.threads != n}
+                - {*stored.get(str(n), {}).get("entries", ())}
+            ]
+        if not (entrants and counts):
+            continue
         burst = suite.turn * options.burst / 1e3
         try:
             heats = race_case(workers, case, entrants, counts, rounds=options.rounds, burst=burst)
@@ -72,7 +96,11 @@ def race_suite(
             print(f"{case.label} is left out: {error}", file=sys.stderr)
             correct &= isinstance(error, UnavailableError)
             continue
-        results.record(suite.name, case.label, heats, versions, merge=bool(options.contender))
+        for count, heat in heats.items():
+            heat["limit"] = workers.call(ARMCORE, limit, case, int(count))
+        versions = library_versions(workers, entrants)
+        is_partial = bool(options.contender or options.without or options.quick)
+        results.record(suite.name, case.label, heats, versions, merge=is_partial)
         results.save()
         ours = [entrant.name for entrant in entrants if entrant.library == "armcore"]
         entries = (item for heat in heats.values() for item in heat["entries"].items())
@@ -95,6 +123,10 @@ def write_docs(folder: Path, page: Path) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
+    if options.rounds is None:
+        options.rounds = 1 if options.quick else 3
+    if options.zoo:
+        os.environ[zoo.FOLDER_VARIABLE] = options.zoo  # The contenders' processes read it.
     if min(options.rounds, *(options.threads or [1])) < 1:
         parser().error("--rounds and --threads must be at least 1")
     chosen = {

@@ -5,6 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from armcore.profiler import plots
 from benchmarks.report import machine_title
 from benchmarks.results import Results
 from benchmarks.scores import scores
@@ -43,5 +44,5 @@ def draw(results: Results, path: Path) -> bool:
     axes.grid(axis="x", alpha=0.3)
     labels = [f"{count} thread{'s' * (count > 1)}" for count in bars]
     figure.legend(bars.values(), labels, loc="outside lower center", ncols=5, frameon=False)
-    figure.savefig(path, dpi=100)
+    plots.save(figure, path)
     return True

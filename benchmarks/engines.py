@@ -14,12 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 import armcore as ac
+from armcore._bench.cases import Case, UnavailableError
+from armcore._bench.race import race_case
+from armcore._bench.workers import FailedError, Workers
 from benchmarks import layers
-from benchmarks.cases import BuiltinNetwork, Case, UnavailableError
+from benchmarks.cases import BuiltinNetwork
 from benchmarks.contenders import Entrant
-from benchmarks.race import race_case
 from benchmarks.suites import ARMCORE, DIRECT_PEERS, ONNXRUNTIME, OPENVINO, ours
-from benchmarks.workers import FailedError, Workers
 from benchmarks.zoo import ZooNetwork
 
 AS_INSTALLED = Entrant("OpenVINO as installed", "openvino", {"as_installed": True})

@@ -4,7 +4,7 @@ import math
 import random
 from dataclasses import replace
 
-from benchmarks.cases import Layer
+from armcore._bench.layer import Layer
 
 
 def depthwise(size, channels, kernel=3, stride=1, *, dilation=1, multiplier=1) -> Layer:

@@ -2,8 +2,9 @@
 
 from functools import cache, partial
 
+from armcore._bench.cases import Case
+from armcore._bench.layer import Layer
 from armcore.profiler.peaks import copy_gbps, fma_gflops, int8_factor
-from benchmarks.cases import Case, Layer
 
 _fma_gflops = cache(partial(fma_gflops, repeats=50))
 _copy_gbps = cache(copy_gbps)

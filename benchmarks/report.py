@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from armcore._files import write_whole
 from benchmarks.results import Results
 from benchmarks.scores import Score, is_against_peers, score, scores, thread_counts, times
 from benchmarks.suites import SUITES, Suite, Target
@@ -94,6 +95,8 @@ def details(results: Results, suite: Suite, labels: Sequence[str], counts: Seque
 def _time(entry: dict) -> str:
     if "seconds" in entry:
         return _microseconds(entry["seconds"])
+    if "uncounted" in entry:
+        return f"wrong ({_time(entry['uncounted'])})"
     return "failed" if "failed" in entry else ""
 
 
@@ -182,4 +185,4 @@ def write_page(page: Path, sections: Sequence[str]) -> None:
     text = page.read_text(encoding="utf-8") if page.exists() else "# Performance\n"
     block = "\n\n".join([START, *sections, END])
     text, found = re.subn(f"{START}.*{END}", lambda _: block, text, flags=re.DOTALL)
-    page.write_text(text if found else f"{text}\n{block}\n", encoding="utf-8")
+    write_whole(page, (text if found else f"{text}\n{block}\n").encode())

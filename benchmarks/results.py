@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import datetime
 import json
-import os
 import platform
 import re
 from pathlib import Path
+
+import armcore as ac
+from armcore._bench.records import environment
+from armcore._files import write_whole
 
 FORMAT = 1
 FOLDER = Path(__file__).with_name("results")
 
 
 def this_machine() -> dict:
-    import armcore as ac
-
     info = ac.cpu_info()
     return {
         "cpu": info.model,
@@ -51,17 +52,13 @@ class Results:
         stored = self.suites.setdefault(suite, {"versions": {}, "cases": {}})
         stored["date"] = datetime.date.today().isoformat()
         stored["versions"] |= versions
-        stored["environment"] = {
-            name: value for name, value in os.environ.items() if name.startswith(("OMP_", "GOMP_"))
-        }
+        stored["environment"] = environment()
         earlier = stored["cases"].setdefault(label, {})
         for threads, heat in heats.items():
             kept = earlier[threads]["entries"] if merge and threads in earlier else {}
             earlier[threads] = heat | {"entries": kept | heat["entries"]}
 
     def save(self) -> None:
-        from armcore._files import write_whole
-
         content = {"format": FORMAT, "machine": self.machine, "suites": self.suites}
         rounded = json.loads(json.dumps(content), parse_float=lambda x: float(f"{float(x):.4g}"))
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from benchmarks import layers
-from benchmarks.cases import BuiltinNetwork, Case, NetworkFile, Padding, Stage
-from benchmarks.contenders import Entrant, module
+import armcore as ac
+from armcore._bench.cases import Case
+from armcore._bench.network import ROUNDED_ERROR
+from benchmarks import layers, zoo
+from benchmarks.cases import BuiltinNetwork, NetworkFile, Padding, Stage
+from benchmarks.contenders import Entrant
 from benchmarks.layers import typed
 
 
@@ -34,16 +38,22 @@ class Suite:
     sweep: bool = False  # runs from 1 thread to every core, where the others run at 1 and 2
     turn: int = 1  # in bursts: slow cases and small differences need longer
     every_kernel: bool = False  # each kernel that is not the default joins as an entrant
+    joins: Callable[[Entrant, Case], bool] = lambda entrant, case: True
 
     def entrants_for(self, case: Case) -> tuple[Entrant, ...]:
-        kernels = module("armcore").other_kernels(case) if self.every_kernel else []
-        return self.entrants + tuple(Entrant(k, "armcore", {"kernel": k}) for k in kernels)
+        entrants = [entrant for entrant in self.entrants if self.joins(entrant, case)]
+        if self.every_kernel:
+            op, x = case.operator()
+            others = (k.name for k in op.kernels(x.shape, x.dtype) if not k.is_default)
+            entrants += [Entrant(name, "armcore", {"kernel": name}) for name in others]
+        return tuple(entrants)
 
 
 def ours(variant: str, **options) -> Entrant:
     return Entrant(f"armcore {variant}", "armcore", options, exact=True)
 
 
+FLOAT_ROUNDING = {"rounding": "float"}  # what the peers compute
 ARMCORE = Entrant("armcore", "armcore", exact=True)
 ALLOCATING = replace(ARMCORE, options={"allocate": True})
 AS_FLOAT32 = replace(ours("f32"), dtype="float32")
@@ -110,6 +120,45 @@ def _serial(name: str, dtype: str) -> Suite:
     return Suite(name, title, cases, (ARMCORE, ONE_THREAD), (target,), sweep=True)
 
 
+def _zoo(name: str, title: str, cases, **floors: float) -> Suite:
+    """The peers at armcore's precision; as they are installed; and on equal instructions."""
+    equal = (ONNXRUNTIME, Entrant("LiteRT", "litert"), OPENVINO, Entrant("ncnn", "ncnn"))
+    loose = {"as_installed": True}
+    installed = (
+        Entrant("ONNX Runtime as installed", "onnxruntime", loose),
+        Entrant(
+            "OpenVINO as installed",
+            "openvino",
+            loose | {"unless_float32": True},
+            slack=ROUNDED_ERROR,
+        ),
+    )
+    held = (
+        Entrant("armcore AVX2", "armcore", FLOAT_ROUNDING, environment=(("ARMCORE_ISA", "avx2"),)),
+        Entrant("OpenVINO AVX2", "openvino", environment=(("ONEDNN_MAX_CPU_ISA", "AVX2"),)),
+    )
+
+    def joins(entrant: Entrant, case: zoo.ZooFile) -> bool:
+        """Those that would only repeat another, or cannot read the file, stay out."""
+        if entrant in held:
+            return {"avx2"} < {isa for isa in ac.cpu_info().available if isa.startswith("avx")}
+        if entrant.library in ("armcore", "openvino"):
+            return True
+        if entrant.library == "litert" or case.format == "tflite":
+            return entrant.library == "litert" and case.format == "tflite"
+        if entrant.library == "ncnn":
+            return not case.is_quantized  # pnnx would make it a float network
+        return entrant in equal or case.is_quantized
+
+    targets = (
+        Target("fastest peer", rivals=_names(equal), **floors),
+        Target("fastest peer as installed", rivals=_names(equal + installed)),
+        Target("OpenVINO, both on AVX2", ours=held[0].name, rivals=(held[1].name,)),
+    )
+    entrants = (replace(ARMCORE, options=FLOAT_ROUNDING), *equal, *installed, *held)
+    return Suite(name, title, cases, entrants, targets, turn=4, joins=joins)
+
+
 SUITES = (
     Suite(
         "networks",
@@ -122,6 +171,8 @@ SUITES = (
         ),
         turn=4,
     ),
+    _zoo("zoo", "The zoo", zoo.NETWORKS, mean=1.3, each=0.95),
+    _zoo("zoo-batch", "The zoo, in batches of 16", zoo.BATCHED),
     Suite(
         "bit-exact",
         "Bit-exact int8 MobileNetV2",

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 import pytest
 
-from benchmarks.cases import UnavailableError
-from benchmarks.contenders import check
+from armcore._bench.cases import UnavailableError
+from armcore._bench.contenders import check
 from benchmarks.suites import SUITES
 
 RUNS = [

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import armcore as ac
+from armcore._bench.cases import TOLERANCES
 from armcore._files import write_whole
 from armcore.cli import profile
 from armcore.cli.classes import (
@@ -38,8 +39,6 @@ from armcore.profiler.table import COLUMNS, Column, shape_text
 
 Tensors = dict[str, np.ndarray]
 
-# By precision, as a share of an output's largest value. Integers must be equal.
-TOLERANCES = {"highest": 1e-4, "high": 2e-3, "medium": 1e-1}
 _LAYER_TITLES = ("layer", "kernel", "output", "us", "share", "GFLOP/s")
 _LAYER_RUNS = 5
 

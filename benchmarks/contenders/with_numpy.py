@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from benchmarks.cases import Case, Padding, Stage
-from benchmarks.contenders import Prepared
+from armcore._bench.cases import Case
+from armcore._bench.contenders import Prepared
+from benchmarks.cases import Padding, Stage
 
 VERSION = np.__version__
 

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from benchmarks.cases import Case, Layer, NetworkFile
-from benchmarks.contenders import Prepared
-from benchmarks.net import ZERO_POINT, Net, Step, to_signed, to_unsigned
+from armcore._bench.cases import Case
+from armcore._bench.contenders import Prepared
+from armcore._bench.layer import Layer
+from armcore._bench.net import Net, Step, to_signed, to_unsigned
 
 VERSION = torch.__version__
 _ACTIVATIONS = {None: ("none", []), "relu": ("relu", []), "relu6": ("hardtanh", [0.0, 6.0])}
@@ -17,8 +18,6 @@ torch.set_grad_enabled(False)
 
 
 def prepare(case: Case, threads: int) -> Prepared:
-    if isinstance(case, NetworkFile):
-        case.path()
     activate = partial(torch.set_num_threads, threads)
     activate()  # oneDNN lays out weights for the thread count
     net = case.net()
@@ -35,16 +34,20 @@ def _channels_last(x: np.ndarray) -> torch.Tensor:
     return torch.tensor(x).permute(0, 3, 1, 2)
 
 
+def _before(step: Step) -> list[int]:
+    return [before for before, _ in step.padding]
+
+
 def _layer(net: Net):
     (step,) = net.steps
-    x, (before, after) = to_unsigned(net.x) if net.scales else net.x, step.padding
+    x = to_unsigned(net.x) if net.scales else net.x
     # PyTorch pads both sides alike, so the odd row and column are added for it beforehand.
-    x = _channels_last(np.pad(x, [(0, 0), (0, after - before), (0, after - before), (0, 0)]))
+    x = _channels_last(np.pad(x, [(0, 0), *((0, b - a) for a, b in step.padding), (0, 0)]))
     return _quantized_conv(net, x) if net.scales else partial(_conv(step, x), x)
 
 
 def _conv(step: Step, x: torch.Tensor):
-    geometry = ([step.padding[0]] * 2, [step.stride] * 2, [step.dilation] * 2, step.groups)
+    geometry = (_before(step), [*step.stride], [*step.dilation], step.groups)
     weights = torch.ops.mkldnn._reorder_convolution_weight(
         torch.tensor(step.oihw_weights), *geometry, list(x.shape)
     )
@@ -54,8 +57,8 @@ def _conv(step: Step, x: torch.Tensor):
 
 
 def _quantized_conv(net: Net, x: torch.Tensor):
-    (step,), scales, zero_point = net.steps, net.scales, ZERO_POINT + 128
-    geometry = ([step.stride] * 2, [step.padding[0]] * 2, [step.dilation] * 2, step.groups)
+    (step,), scales, zero_point = net.steps, net.scales, 0
+    geometry = ([*step.stride], _before(step), [*step.dilation], step.groups)
     weight_scales = torch.tensor(scales.weights)
     weights = torch.ops.onednn.qconv_prepack(
         torch.tensor(step.oihw_weights), weight_scales, scales.input, zero_point, *geometry, x.shape
@@ -74,7 +77,7 @@ def _function(step: Step, x: torch.Tensor):
     if step.kind == "conv":
         return _conv(step, x)
     if step.kind == "max_pool":
-        return lambda x: functional.max_pool2d(x, step.window, step.stride, step.padding[0])
+        return lambda x: functional.max_pool2d(x, step.window, step.stride, _before(step))
     if step.kind == "mean":
         return lambda x: functional.adaptive_avg_pool2d(x, 1).flatten(1)
     if step.kind == "fully_connected":

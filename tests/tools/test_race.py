@@ -1,25 +1,29 @@
 import json
-import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import armcore as ac
-from benchmarks import report
-from benchmarks.__main__ import main
-from benchmarks.cases import Layer, UnavailableError
-from benchmarks.contenders import Entrant, check
+from armcore._bench.cases import UnavailableError
+from armcore._bench.contenders import check
+from armcore._bench.layer import Layer
+from armcore._bench.race import race_case
+from armcore._bench.workers import Workers
+from benchmarks import one_layer, report, zoo
+from benchmarks.__main__ import main, parser, selected, starters
+from benchmarks.contenders import Entrant
 from benchmarks.layers import depthwise, typed
-from benchmarks.race import race_case
 from benchmarks.results import Results
 from benchmarks.scores import score
 from benchmarks.suites import ARMCORE, AS_FLOAT32, PEERS, SUITES, Suite, Target
-from benchmarks.workers import Workers
 
-ROOT = Path(__file__).parents[2]
 LAYERS = (depthwise(8, 16, 3, 2), depthwise(9, 5, dilation=2), Layer(8, 16, 20, 3))
+ODD = (
+    Layer((9, 12), 8, 12, (3, 2), (1, 2), batch=2, groups=4),
+    Layer((7, 5), 6, 12, 3, dilation=(2, 1), depthwise=True, padding="valid", batch=3),
+    Layer((6, 9), 1, 16, (1, 5), padding=(2, 3)),
+)
 MACHINE = {"cpu": "Some CPU", "cpus": 2, "isa": "avx2", "system": "Linux"}
 
 
@@ -29,7 +33,11 @@ def heat(**seconds):
 
 
 @pytest.mark.parametrize("entrant", [ARMCORE, *PEERS[:2]], ids=lambda entrant: entrant.name)
-@pytest.mark.parametrize("layer", LAYERS + typed(LAYERS, "int8"), ids=str)
+@pytest.mark.parametrize(
+    "layer",
+    LAYERS + typed(LAYERS, "int8") + ODD + typed(ODD, "int8") + typed(ODD[1:], "uint8"),
+    ids=lambda layer: f"{layer.label} {layer.dtype}",
+)
 def test_contenders_compute_the_same_layer(entrant, layer):
     try:
         prepared = entrant.prepare(layer, 1)
@@ -99,14 +107,35 @@ def test_the_command_rewrites_only_its_part_of_the_page(tmp_path, capsys):
     assert text.startswith("before\n") and text.endswith("after\n") and "stale" not in text
     assert "1 of 8 cases" in text and f"numpy {np.__version__}" in text
     (stored,) = folder.glob("*.json")
-    assert list(json.loads(stored.read_text())["suites"]) == ["pad", "serial-f32"]
+    assert list(json.loads(first := stored.read_text())["suites"]) == ["pad", "serial-f32"]
+    assert main(["pad", "-k", "8x8", "--resume", *options]) == 0
+    assert stored.read_text() == first
 
 
 @pytest.mark.parametrize(
-    ("script", "words"),
-    [("time-kernels", ["(default)", "native"]), ("sweep-schedule", ["dynamic", "always split"])],
+    ("kind", "words"),
+    [("kernels", ["(default)", "native"]), ("schedule", ["dynamic", "always split"])],
 )
-def test_layer_scripts(script, words):
-    line = [sys.executable, ROOT / "scripts" / script, "12", "16", "-d", "--seconds", "0.001"]
-    output = subprocess.run(line, capture_output=True, text=True, check=True).stdout
-    assert all(word in output for word in words)
+def test_layer_scripts(kind, words, monkeypatch, capsys):
+    flags = "6 16 32 -d -k 5 -s 2 --dilation 2 --dtype int8 --rounding acl -t 2 --seconds 1e-4"
+    monkeypatch.setattr(sys, "argv", ["script", *flags.split()])
+    assert one_layer.sweep(kind, "") == 0
+    output = capsys.readouterr().out
+    assert all(word in output for word in ["dw 6x16 k5 s2 d2 m2, int8", "threads: 2", *words])
+
+
+def test_the_zoo_races_only_those_that_read_a_file_and_differ():
+    (suite,) = selected(["zoo"])
+    cases = {case.label: case for case in suite.cases}
+    assert len(cases) == 36 and {case.label for case in zoo.BATCHED} < cases.keys()
+
+    def names(label, *flags):
+        options = parser().parse_args(["-x", "*AVX2", *flags])
+        return [entrant.name for entrant in starters(suite, cases[label], options)]
+
+    assert names("yamnet", "--quick") == ["armcore", "LiteRT", "OpenVINO"]
+    assert names("x_unet", "--quick") == ["armcore", "ONNX Runtime", "OpenVINO", "ncnn"]
+    assert names("x_yolo11n_qdq", "-c", "onnxruntime", "ncnn") == [
+        "ONNX Runtime",
+        "ONNX Runtime as installed",
+    ]

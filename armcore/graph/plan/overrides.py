@@ -30,13 +30,14 @@ def weighted(node: Node) -> Any:
 
 def kernel_names(node: Node) -> list[str]:
     """Those that can run a weighted node. A transposed convolution has only its parts' kernels."""
-    op, output, inputs = weighted(node), node.output, node.inputs
+    op = weighted(node)
+    inputs: Sequence[Fact] = node.inputs
     if type(op) is ConvolveTransposed:
         return []
     if type(node.op) is DynamicLayer:
         inputs = node.op._uncentred(inputs)
-        (output,) = op.infer(*inputs)
-    return list(compatible(op.layer(Fact(output.shape, output.dtype), inputs), op.table()))
+    (output,) = op.infer(*inputs)
+    return list(compatible(op.layer(output, inputs), op.table()))
 
 
 def with_kernel(node: Node, kernel: str, lenient: bool = False) -> Node:
@@ -79,7 +80,8 @@ def with_overrides(
     if not kernels:
         return graph, set()
     layers = [node for node in graph.nodes if weighted(node)]
-    names, forced = {node.name for node in layers}, {}
+    names = {node.name for node in layers}
+    forced: dict[Node, str] = {}
     for key in [key for key in kernels if is_pattern(key) and key not in names]:
         kernel, matches = kernels[key], set(matching(key, names))
         choices = {node: kernel_names(node) for node in layers if node.name in matches}

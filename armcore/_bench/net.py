@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-# Quantised activations are those that follow a ReLU: real 0 is the lowest code, so saturation
-# is the activation, and the peers that prefer uint8 get a zero point of 0.
-ZERO_POINT = -128
+from armcore.graph.builtin import layers
+
+Pair = tuple[int, int]  # for rows, and for columns
+
+
+def pair(value: int | Pair) -> Pair:
+    return (value, value) if isinstance(value, int) else value
 
 
 @dataclass(frozen=True)
@@ -18,11 +23,11 @@ class Step:
     kind: str  # "conv", "add", "max_pool", "mean" or "fully_connected"
     name: str
     inputs: tuple[str, ...]
-    weights: np.ndarray | None = None  # (KH, KW, Cin / groups, Cout), or (K, N)
-    bias: np.ndarray | None = None
-    stride: int = 1
-    padding: tuple[int, int] = (0, 0)  # before and after, on both axes
-    dilation: int = 1
+    weights: Any = None  # (KH, KW, Cin / groups, Cout), or (K, N)
+    bias: Any = None
+    stride: Pair = (1, 1)
+    padding: tuple[Pair, Pair] = ((0, 0), (0, 0))  # before and after, on each axis
+    dilation: Pair = (1, 1)
     groups: int = 1
     window: int = 1
     activation: str | None = None
@@ -47,6 +52,16 @@ class Net:
     x: np.ndarray
     scales: Scales | None = None
 
+    @property
+    def zero_point(self) -> int:
+        """Quantised activations are those that follow a ReLU: real 0 is the lowest code, so
+        saturation is the activation, and the peers that prefer uint8 get a zero point of 0."""
+        return int(np.iinfo(self.x.dtype).min)
+
+    @property
+    def weight_zero_point(self) -> int:
+        return self.zero_point + 128
+
 
 def to_unsigned(x: np.ndarray) -> np.ndarray:
     return x.view(np.uint8) ^ 0x80
@@ -58,8 +73,6 @@ def to_signed(x: np.ndarray) -> np.ndarray:
 
 def builtin_steps(name: str) -> tuple[Step, ...]:
     """One of armcore's built-in networks, each activation folded into the step before it."""
-    from armcore.graph.builtin import layers
-
     steps: list[Step] = []
     for layer in layers(name):
         if layer.kind in ("relu", "relu6"):
@@ -72,8 +85,8 @@ def builtin_steps(name: str) -> tuple[Step, ...]:
                 layer.inputs,
                 layer.weights,
                 layer.bias,
-                stride=layer.stride,
-                padding=(layer.padding, layer.padding),
+                stride=pair(layer.stride),
+                padding=(pair(layer.padding), pair(layer.padding)),
                 groups=layer.groups,
                 window=layer.window,
             )

@@ -1,0 +1,1 @@
+"""Races and sweeps: what `armcore bench` and the project's own race are made of."""
