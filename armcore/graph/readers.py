@@ -9,10 +9,13 @@ import io
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from armcore.graph.limits import Limits
 from armcore.graph.source import Source
+
+if TYPE_CHECKING:
+    from armcore.graph.onnx import OnnxSource
 
 _CHUNK_BYTES = 16 << 20
 _BYTES = (bytes, bytearray, memoryview)
@@ -81,6 +84,21 @@ def read(source: Any, path: Path | None, limits: Limits, signature: str | None) 
     from armcore.graph import onnx
 
     return onnx.read(stream, path, limits)
+
+
+def read_onnx(source: Any, path: Path | None, limits: Limits) -> OnnxSource:
+    """As `read`, for a caller that takes no other format."""
+    from armcore.graph import onnx
+
+    return onnx.read(io.BytesIO(_contents(source, limits)), path, limits)
+
+
+def tflite_contents(source: Any, limits: Limits) -> bytes:
+    """For a caller that takes no other format."""
+    data = _contents(source, limits)
+    if _detect_format(data, None) != "tflite":
+        raise ValueError("the file is not a TFLite model")
+    return data
 
 
 def restore(format: str, data: bytes, limits: Limits, signature: str | None) -> Source:

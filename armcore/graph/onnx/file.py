@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcore.graph.limits import Limits
+from armcore.graph.onnx.declarations import Declarations, axes_of, declarations, text
 from armcore.graph.onnx.inference import infer_types
 from armcore.graph.onnx.messages import DecodeError, ModelProto
 from armcore.graph.onnx.operands import Branch, FileNode
@@ -36,6 +37,7 @@ class File(NamedTuple):
     needed: set[str]
     metadata: dict[str, str]
     chunks: list[Any]
+    declarations: Declarations
 
 
 def parse(stream: io.BytesIO, path: Path | None, limits: Limits, is_stored: bool = False) -> File:
@@ -71,13 +73,11 @@ def _parse(model: Any, tensors: TensorReader, limits: Limits) -> File:
     if reader.typed_like or not all(x.type.tensor_type.elem_type for x in graph.output):
         given = infer_types(nodes, given, reader.typed_like)
     outputs = tuple(_spec(x, given) for x in graph.output)
-    metadata = {
-        x.key.decode(errors="replace"): x.value.decode(errors="replace")
-        for x in model.metadata_props
-    }
+    metadata = {text(x.key): text(x.value) for x in model.metadata_props}
     data = model.SerializeToString()
     chunks = [len(data).to_bytes(_LENGTH_BYTES, "little"), data, *tensors.arrays]
-    return File(inputs, outputs, constants, nodes, survey.needed, metadata, chunks)
+    declared = declarations(model, tensors.has_read_files)
+    return File(inputs, outputs, constants, nodes, survey.needed, metadata, chunks, declared)
 
 
 def _ordered(nodes: list[FileNode], given: Collection[str]) -> list[FileNode]:
@@ -144,17 +144,14 @@ class _NodeReader:
 
 
 def _spec(value: Any, inferred: dict[str, np.dtype]) -> TensorSpec:
-    """Some exporters write a dynamic axis as -1. The default shape has a batch of one."""
+    """The default shape has a batch of one."""
     name, tensor = value.name, value.type.tensor_type
     dtype = DTYPES.get(tensor.elem_type, inferred.get(name))
     if dtype is None:
         raise ValueError(f"input {name!r} does not declare its type")
-    if not tensor.HasField("shape"):
+    if (axes := axes_of(value)) is None:
         return TensorSpec(name, None, dtype)
-    shape = tuple(
-        axis.dim_value if axis.HasField("dim_value") and axis.dim_value >= 0 else None
-        for axis in tensor.shape.dim
-    )
+    shape = tuple(axis.size for axis in axes)
     open_batch = shape[:1] == (None,) and None not in shape[1:]
     default: Any = (1, *shape[1:]) if open_batch else None
     return TensorSpec(name, shape, dtype, None, default)

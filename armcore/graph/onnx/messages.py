@@ -12,15 +12,18 @@ from armcore._extras import require
 
 # Each field is "name number type". A type that ends in * repeats.
 FIELDS = {
-    "ModelProto": """graph 7 GraphProto, opset_import 8 OperatorSetIdProto*,
-        metadata_props 14 Property*, functions 25 FunctionProto*""",
+    "ModelProto": """ir_version 1 int64, producer_name 2 bytes, domain 4 bytes,
+        model_version 5 int64, doc_string 6 bytes, graph 7 GraphProto,
+        opset_import 8 OperatorSetIdProto*, metadata_props 14 Property*,
+        functions 25 FunctionProto*""",
     "FunctionProto": """name 1 string, input 4 string*, output 5 string*, node 7 NodeProto*,
         opset_import 9 OperatorSetIdProto*, domain 10 string, attribute_proto 11 AttributeProto*,
         overload 13 string""",
     "Property": "key 1 bytes, value 2 bytes",
     "OperatorSetIdProto": "domain 1 string, version 2 int64",
-    "GraphProto": """node 1 NodeProto*, initializer 5 TensorProto*, input 11 ValueInfoProto*,
-        output 12 ValueInfoProto*, sparse_initializer 15 SparseTensorProto*""",
+    "GraphProto": """node 1 NodeProto*, name 2 bytes, initializer 5 TensorProto*,
+        doc_string 10 bytes, input 11 ValueInfoProto*, output 12 ValueInfoProto*,
+        sparse_initializer 15 SparseTensorProto*""",
     "NodeProto": """input 1 string*, output 2 string*, name 3 string, op_type 4 string,
         attribute 5 AttributeProto*, domain 7 string, overload 8 string""",
     "AttributeProto": """name 1 string, f 2 float, i 3 int64, s 4 bytes, t 5 TensorProto,
@@ -36,7 +39,7 @@ FIELDS = {
         opaque_type 7 bytes, sparse_tensor_type 8 bytes, optional_type 9 bytes""",
     "Tensor": "elem_type 1 int32, shape 2 TensorShapeProto",
     "TensorShapeProto": "dim 1 Dimension*",
-    "Dimension": "dim_value 1 int64",
+    "Dimension": "dim_value 1 int64, dim_param 2 bytes, denotation 3 bytes",
 }
 
 

@@ -46,6 +46,10 @@ class TensorReader:
         self._paths: dict[str, Path] = {}
         self._read: dict[int, tuple[Any, np.ndarray]] = {}  # Each call of a function asks again.
 
+    @property
+    def has_read_files(self) -> bool:
+        return bool(self._paths)
+
     def read(self, tensor: Any) -> np.ndarray:
         try:
             if id(tensor) not in self._read:

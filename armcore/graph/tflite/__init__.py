@@ -23,7 +23,7 @@ class TFLiteSource:
     format = "tflite"
     rounding = "tflite"
 
-    def __init__(self, data: bytes, limits: Limits, signature: str | None = None) -> None:
+    def __init__(self, data: bytes, limits: Limits, signature: str | int | None = None) -> None:
         file = parse(data, limits, signature)
         self._data, self._limits, self._number = data, limits, file.main_index
         self._routines = routines_of(file, limits)
@@ -34,6 +34,7 @@ class TFLiteSource:
             main.names[i] for i in sorted(main.computable) if not main.graph.tensors[i].is_handle
         )
 
+        self.shares_variables = False  # Whether other subgraphs may change any between calls.
         self._initial = initial_values(self._routines, self._number, limits)
         self._bundles: list[Bundle] = []
         # Where a walk keeps each tensor that may be asked for.
@@ -41,6 +42,8 @@ class TFLiteSource:
 
     def add_state(self) -> list[Array]:
         assigned = assignments(self._routines, self._number, self._initial)
+        if self.shares_variables:
+            assigned = {name: [] for name in self._initial}
         initial = {name: self._initial[name] for name in assigned}
         fixed = {
             name

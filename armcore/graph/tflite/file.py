@@ -35,16 +35,21 @@ class FileTensor:
         self._signature: np.ndarray = fields["ShapeSignature"]
         self.scales: np.ndarray = quantization["Scale"]
         self.zero_points: np.ndarray = quantization["ZeroPoint"]
-        self._quantized_dimension: int = quantization["QuantizedDimension"]
+        self.quantized_dimension: int = quantization["QuantizedDimension"]
         self.type_name = TENSOR_TYPES.get(fields["Type"]) or f"type {fields['Type']}"
         self.dtype = _DTYPES.get(self.type_name, np.dtype(np.void))
         self.is_variable = bool(fields["IsVariable"])
         self.is_sparse = bool(fields["Sparsity"])  # In the file: `data` is dense.
+        self.sparsity: Sparsity | None = None
         self.data: np.ndarray | None = None
 
     @property
     def is_handle(self) -> bool:
         return self.type_name == "RESOURCE"
+
+    @property
+    def has_signature(self) -> bool:
+        return bool(self._signature.size)
 
     @property
     def signature(self) -> tuple[int | None, ...] | None:
@@ -62,7 +67,7 @@ class FileTensor:
         if not self.scales.size or self.dtype not in (np.int8, np.uint8):
             return None
         zero_points = set(self.zero_points.tolist()) or {0}
-        along_last = len(self.shape) == 1 or self._quantized_dimension == len(self.shape) - 1
+        along_last = len(self.shape) == 1 or self.quantized_dimension == len(self.shape) - 1
         if len(zero_points) > 1 or (self.scales.size > 1 and not along_last):
             return None
         return Quantization(self.scales, zero_points.pop())
@@ -70,7 +75,7 @@ class FileTensor:
     def channel_axis(self, shape: tuple[int, ...]) -> int:
         """The axis that per-channel scales run along, when the tensor has this shape."""
         # Old converters gave a bias the quantized_dimension of its four-dimensional weights.
-        axis = 0 if len(shape) == 1 else self._quantized_dimension
+        axis = 0 if len(shape) == 1 else self.quantized_dimension
         if not 0 <= axis < len(shape) or shape[axis] != self.scales.size:
             raise ValueError(
                 f"tensor {self.name!r} of shape {shape} has {self.scales.size} scales "
@@ -123,7 +128,8 @@ class File(NamedTuple):
         return self.subgraphs[self.main_index]
 
 
-def parse(data: bytes, limits: Limits, signature: str | None = None) -> File:
+def parse(data: bytes, limits: Limits, signature: str | int | None = None) -> File:
+    """A `signature` that is a number is that of a subgraph."""
     with reporting_damage():
         return _Parser(data, limits).file(signature)
 
@@ -144,7 +150,7 @@ class _Parser:
         self._kinds: dict[int, str] = {}
         self._operator_count = self._tensor_count = self._input_count = self._dense_bytes = 0
 
-    def file(self, signature: str | None) -> File:
+    def file(self, signature: str | int | None) -> File:
         if not self._root.fields["Subgraphs"].size:
             raise ValueError("the TFLite file holds no graph")
         main, subgraphs = self._main_index(signature), {}
@@ -155,8 +161,10 @@ class _Parser:
                 waiting += (called for op in subgraphs[index].operators for called in op.calls)
         return File(main, subgraphs)
 
-    def _main_index(self, signature: str | None) -> int:
+    def _main_index(self, signature: str | int | None) -> int:
         """By default that of "serving_default"; else the first that has a signature; else 0."""
+        if isinstance(signature, int):
+            return signature
         signatures = self._root.signatures()
         indices: dict[str, int] = {key: x["SubgraphIndex"] for key, x in signatures.items()}
         if signature is None:
@@ -212,6 +220,7 @@ class _Parser:
             raise ValueError(f"sparse tensor {tensor.name!r} is not a constant")
         self._dense_bytes += math.prod(filter(None, tensor.shape)) * values.itemsize
         self._limits.check_bytes(self._dense_bytes, "the sparse weights, made dense,")
+        tensor.sparsity = sparsity
         return sparsity.dense(values)
 
     def _values(self, tensor: FileTensor, buffer: int, count: int) -> np.ndarray | None:

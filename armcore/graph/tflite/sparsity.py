@@ -20,7 +20,7 @@ _DENSE, _CSR = range(2)
 _INDEX_VECTORS = {1: "Int32Vector", 2: "Uint16Vector", 3: "Uint8Vector"}
 
 
-class _Level(NamedTuple):
+class Level(NamedTuple):
     """A compressed one has `children`, the count under each node above, and their `indices`."""
 
     size: int
@@ -36,6 +36,7 @@ class Sparsity:
         self._tables, self._shape = tables, shape
         fields = tables.read(position, TABLES["SparsityParameters"])
         order, blocked = fields["TraversalOrder"].tolist(), fields["BlockMap"].tolist()
+        self.order, self.blocked = order, blocked
         rank, depth = len(shape), len(shape) + len(blocked)
         if len(blocked) != len(set(blocked).intersection(range(rank))):
             raise ValueError(f"its block map {blocked[:MAX_RANK]} does not fit shape {shape}")
@@ -53,14 +54,14 @@ class Sparsity:
             strides.append(strides[axis])
             sizes[axis], strides[axis] = shape[axis] // block, strides[axis] * block
         self.count = 1
-        self._levels = [self._level(metadata[axis], sizes[axis], strides[axis]) for axis in order]
+        self.levels = [self._level(metadata[axis], sizes[axis], strides[axis]) for axis in order]
 
     def dense(self, values: Array) -> Array:
         """The rest are stored zeros, as in LiteRT, whatever the zero point."""
         result = np.zeros(math.prod(self._shape), values.dtype)
         if self.count:
             offsets = np.zeros(1, np.int64)
-            for size, stride, children, indices in self._levels:
+            for size, stride, children, indices in self.levels:
                 if children is None:
                     offsets = np.add.outer(offsets, np.arange(size) * stride).ravel()
                 else:
@@ -68,12 +69,12 @@ class Sparsity:
             result[offsets] = values
         return result.reshape(self._shape)
 
-    def _level(self, fields: dict[str, Any], size: int, stride: int) -> _Level:
+    def _level(self, fields: dict[str, Any], size: int, stride: int) -> Level:
         if fields["Format"] == _DENSE:
             if fields["DenseSize"] != size:
                 raise ValueError(f"a dense axis has size {fields['DenseSize']}; expected {size}")
             self.count *= size
-            return _Level(size, stride)
+            return Level(size, stride)
         if fields["Format"] != _CSR:
             raise ValueError(f"an axis has the unknown format {fields['Format']}")
         segments, indices = (self._vector(fields, x) for x in ("ArraySegments", "ArrayIndices"))
@@ -90,7 +91,7 @@ class Sparsity:
         if indices.size and not 0 <= int(indices.min()) <= int(indices.max()) < size:
             raise ValueError(f"an index is outside an axis of size {size}")
         self.count = indices.size
-        return _Level(size, stride, children, indices)
+        return Level(size, stride, children, indices)
 
     def _vector(self, fields: dict[str, Any], name: str) -> Array:
         if not fields[name] or (table := _INDEX_VECTORS.get(fields[f"{name}Type"])) is None:

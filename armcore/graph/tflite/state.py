@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -19,9 +19,19 @@ class Bundle:
 
     def __init__(self, name: str, members: dict[str, Array], fixed: bool) -> None:
         self.members, self._fixed = members, fixed
-        arrays = list(members.values())
-        self.initial = np.concatenate(arrays, axis=None) if fixed else arrays[0]
+        self.initial = self.packed(members)
         self.spec = TensorSpec(name, self.initial.shape if fixed else None, self.initial.dtype)
+
+    def packed(self, variables: Mapping[str, Array]) -> Array:
+        arrays = [variables[name] for name in self.members]
+        return np.concatenate(arrays, axis=None) if self._fixed else arrays[0]
+
+    def unpacked(self, array: Array) -> dict[str, Array]:
+        if not self._fixed:
+            return dict.fromkeys(self.members, array)
+        parts = np.split(array, np.cumsum([like.size for like in self.members.values()]))
+        pairs = zip(self.members.items(), parts, strict=False)
+        return {name: part.reshape(like.shape) for (name, like), part in pairs}
 
     def split(self, builder: Builder, x: Tensor) -> dict[str, Tensor]:
         if not self._fixed:

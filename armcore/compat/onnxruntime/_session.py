@@ -1,0 +1,225 @@
+"""ONNX Runtime's InferenceSession."""
+
+from __future__ import annotations
+
+import copy
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+import armcore
+from armcore.compat.onnxruntime import _environment
+from armcore.compat.onnxruntime._descriptions import ModelMetadata, NodeArg
+from armcore.compat.onnxruntime._environment import CPU_PROVIDER, Providers, check_providers
+from armcore.compat.onnxruntime._errors import Fail, InvalidArgument
+from armcore.compat.onnxruntime._network import Network
+from armcore.compat.onnxruntime._options import RunOptions, SessionOptions
+from armcore.compat.onnxruntime._values import IOBinding, OrtValue
+from armcore.runtime.locks import ProcessLock
+from armcore.runtime.tensor import Array, as_array, as_integer
+from armcore.runtime.threads import MOST_THREADS, num_threads
+
+if TYPE_CHECKING:
+    from armcore.profiler import Profile
+
+Names = Sequence[str] | None
+
+_NO_VERSION = 2**63 - 1  # As ONNX Runtime reports it.
+
+
+def _thread_count(options: SessionOptions) -> int:
+    """0 leaves it to armcore's own setting."""
+    is_own = options.use_per_session_threads
+    count = options.intra_op_num_threads if is_own else _environment.global_thread_count()
+    return min(max(as_integer(count, "intra_op_num_threads"), 0), MOST_THREADS)
+
+
+class InferenceSession:
+    """An ONNX model, with ONNX Runtime's interface. Many threads may run it at once.
+
+    The other keywords that ONNX Runtime takes, such as `disabled_optimizers`, only tune it.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: str | bytes | os.PathLike[str],
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if not isinstance(path_or_bytes, str | bytes | os.PathLike):
+            raise TypeError(
+                f"the model is a {type(path_or_bytes).__name__}; expected a path or bytes"
+            )
+        if not isinstance(sess_options, SessionOptions | None):
+            raise TypeError(f"sess_options is {sess_options!r}; expected armcore's SessionOptions")
+        check_providers(providers, provider_options)
+        source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
+        # Libraries read these two, to open the model again.
+        self._model_path = source if isinstance(source, str) else None
+        self._model_bytes = source if isinstance(source, bytes) else None
+        self._options = options = copy.copy(sess_options or SessionOptions())
+        self._threads = _thread_count(options)
+        self._profile: Profile | None = armcore.profile() if options.enable_profiling else None
+        self._profile_start = time.time_ns() if options.enable_profiling else 0
+        self._profile_lock = ProcessLock()
+        with num_threads(self._threads or armcore.get_num_threads()):
+            self._network = Network(source, options)
+        self._input_names = frozenset(spec.name for spec in self._network.inputs)
+        self._output_names = tuple(spec.name for spec in self._network.file.outputs)
+
+    def run(
+        self,
+        output_names: Names,
+        input_feed: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[Array]:
+        """New arrays: the named outputs, or all of them."""
+        if not input_feed.keys() >= self._input_names:
+            missing = sorted(self._input_names.difference(input_feed))
+            raise ValueError(f"the inputs {missing} are missing from the feed {list(input_feed)}")
+        feed = {name: self._array(name, value) for name, value in input_feed.items()}
+        names = self._checked(output_names) if output_names else self._output_names
+        if run_options is not None and run_options.terminate:
+            raise Fail("the run's terminate flag is set")
+        if (profile := self._profile) is None:
+            return self._on_own_threads(names, feed)
+        with self._profile_lock.held(), profile:
+            return self._on_own_threads(names, feed)
+
+    def run_with_ort_values(
+        self,
+        output_names: Names,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
+
+    def run_async(
+        self,
+        output_names: Names,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Array], Any, str], None],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on another thread, which calls `callback(results, user_data, error)`."""
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                results, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:
+                results, message = [], str(error)
+            callback(results, user_data, message)
+
+        threading.Thread(target=work).start()
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if iobinding._session is not self:
+            raise ValueError("the binding belongs to another session")
+        if not iobinding._targets:
+            raise RuntimeError("no output is bound")
+        try:
+            results = self.run(list(iobinding._targets), iobinding._inputs, run_options)
+        except (Fail, InvalidArgument, ValueError) as error:
+            raise RuntimeError(str(error)) from error
+        iobinding._store(results)
+
+    def get_inputs(self) -> list[NodeArg]:
+        return [NodeArg(x.name, x.dtype, self._network.input_axes) for x in self._network.inputs]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        return [NodeArg(x.name, x.dtype, self._network.input_axes) for x in self._network.defaulted]
+
+    def get_outputs(self) -> list[NodeArg]:
+        network = self._network
+        return [NodeArg(y.name, y.dtype, network.output_axes) for y in network.file.outputs]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        declared = self._network.file.declarations
+        return ModelMetadata(
+            declared.producer_name,
+            declared.graph_name,
+            declared.domain,
+            declared.description,
+            declared.graph_description,
+            _NO_VERSION if declared.version is None else declared.version,
+            dict(self._network.file.metadata),
+        )
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[Any, Any]] | None = None,
+    ) -> None:
+        check_providers(providers, provider_options)
+
+    def disable_fallback(self) -> None:
+        """There is one provider, and so nothing to fall back to."""
+
+    enable_fallback = disable_fallback
+
+    def end_profiling(self) -> str:
+        """Writes the runs so far as a Chrome trace, and gives its path, or "" if there is none."""
+        with self._profile_lock.held():
+            if self._profile is None:
+                return ""
+            path = f"{self._options.profile_file_prefix}_{self._profile_start}.json"
+            self._profile.save(path)
+            self._profile = None
+        return path
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profile_start
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("cannot pickle an InferenceSession; a Model from armcore.load can be")
+
+    def _on_own_threads(self, names: tuple[str, ...], feed: dict[str, Array]) -> list[Array]:
+        if not self._threads:
+            return self._network.run(names, feed)
+        with num_threads(self._threads):
+            return self._network.run(names, feed)
+
+    def _checked(self, names: Sequence[str]) -> tuple[str, ...]:
+        if isinstance(names, str):
+            raise TypeError(f"output_names is the string {names!r}; expected a list of names")
+        for name in names:
+            if name not in self._network.outputs:
+                raise InvalidArgument(f"there is no output {name!r}; expected {self._output_names}")
+        return tuple(names)
+
+    def _array(self, name: str, value: Any) -> Array:
+        """As in ONNX Runtime, a list takes the input's type, and an array must have it."""
+        if (spec := self._network.specs.get(name)) is None:
+            raise InvalidArgument(
+                f"there is no input {name!r}; expected {list(self._network.specs)}"
+            )
+        if type(value) is not np.ndarray or not value.flags.carray or value.dtype != spec.dtype:
+            if isinstance(value, list):
+                return np.array(value, spec.dtype)
+            value = value.numpy() if isinstance(value, OrtValue) else value
+            value = np.asarray(as_array(value, f"input {name!r}"), order="C")
+            if value.dtype != spec.dtype:
+                raise InvalidArgument(f"input {name!r} is {value.dtype}; expected {spec.dtype}")
+        return value
