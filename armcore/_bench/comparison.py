@@ -56,7 +56,7 @@ def compare(before: Path, after: Path) -> dict[str, Any]:
 def _read(path: Path) -> tuple[Record, dict[tuple[str, int], Record]]:
     """The file, and its timings by name and thread count."""
     try:
-        file = json.loads(path.read_bytes())
+        file = json.loads(path.read_bytes(), parse_constant=str)
         if not isinstance(file, dict) or not (rows := _timings(file)):
             raise ValueError("it holds no timings")
     except (ValueError, TypeError, KeyError, RecursionError) as error:
@@ -72,12 +72,12 @@ def _timings(file: Record) -> dict[tuple[str, int], Record]:
             if section == "peers" and row["status"] != "ok":
                 continue
             low, median, high = times = [row[key] for key in _TIMES]
-            if type(row["threads"]) is not int:
+            if type(row["threads"]) not in (int, float) or row["threads"] % 1:
                 raise ValueError(f"threads is {row['threads']!r}; expected an integer")
             if {*map(type, times)} - {int, float} or not 0 < low <= median <= high < math.inf:
                 raise ValueError(f"{', '.join(_TIMES)} are {times}; expected times, in that order")
             timing = dict(zip(_TIMES, times, strict=True), spread=(high - low) / median)
-            rows[words.format_map(row), row["threads"]] = timing
+            rows[words.format_map(row), int(row["threads"])] = timing
     return rows
 
 

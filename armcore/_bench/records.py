@@ -12,8 +12,8 @@ import armcore as ac
 from armcore.profiler.table import Record
 from armcore.profiler.timing import Timing
 
-# Two processes lay out their memory differently, which alone moves a median by about this much.
-SMALLEST_CHANGE = 0.03
+# Two processes lay out their memory differently, which alone moves a median by up to this much.
+SMALLEST_CHANGE = 0.05
 _SETTINGS = (
     "ARMCORE_ISA",
     "ARMCORE_ENGINES",
@@ -37,13 +37,12 @@ def timing_fields(timing: Timing) -> Record:
 
 
 def verdict(before: Record, after: Record) -> str:
-    """It is "noise" unless the two interquartile ranges lie apart, and the medians do too."""
-    if abs(after["median_ms"] / before["median_ms"] - 1) >= SMALLEST_CHANGE:
-        if after["high_ms"] < before["low_ms"]:
-            return "faster"
-        if after["low_ms"] > before["high_ms"]:
-            return "slower"
-    return "noise"
+    """It is "noise" unless the medians differ by more than both interquartile ranges together."""
+    change = after["median_ms"] - before["median_ms"]
+    ranges = sum(timing["high_ms"] - timing["low_ms"] for timing in (before, after))
+    if abs(change) <= max(ranges, SMALLEST_CHANGE * before["median_ms"]):
+        return "noise"
+    return "faster" if change < 0 else "slower"
 
 
 def environment() -> dict[str, str]:

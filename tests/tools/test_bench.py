@@ -104,7 +104,7 @@ def test_a_models_schedule_is_swept(command, two_layers):
 
 
 def test_only_a_clear_win_displaces_the_default():
-    default = timing(9, 10, 11, layer="a", is_default=True)
+    default = timing(9.9, 10, 10.1, layer="a", is_default=True)
     close, clear = (timing(7, 8, high, layer="a", is_default=False) for high in (9.5, 8.5))
     assert defaults_and_best([close, default]) == [(default, default)]
     assert defaults_and_best([close, clear, default]) == [(default, clear)]
@@ -113,14 +113,14 @@ def test_only_a_clear_win_displaces_the_default():
 @pytest.mark.parametrize(
     ("after", "verdict"),
     [
-        ((7, 8, 8.9), "faster"),
-        ((7, 8, 9.95), "noise"),
+        ((7.5, 8, 8.9), "faster"),
+        ((7, 8, 8.9), "noise"),
         ((10.15, 10.2, 10.3), "noise"),
-        ((11, 12, 20), "slower"),
+        ((11.5, 12, 13), "slower"),
     ],
 )
 def test_a_change_within_the_spread_is_noise(command, saved, after, verdict):
-    files = saved("a", {"sweep": [timing(9.9, 10, 10.1)]}), saved("b", {"sweep": [timing(*after)]})
+    files = saved("a", {"sweep": [timing(9.9, 10, 10.1)]}), saved("b", {"sweep": [timing(*after, threads=1.0)]})
     (row,) = command.json("bench", "--compare", *files)["timings"]
     assert (row["verdict"], row["change"]) == (verdict, pytest.approx(after[1] / 10 - 1))
 
