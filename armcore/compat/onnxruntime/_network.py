@@ -127,7 +127,7 @@ class Network:
         if (found := self._steady_sizes.get(name)) is None:
             return declared
         if len(declared) != len(found):
-            return [*found]
+            return declared or [*found]
         return [x if size is None else size for x, size in zip(declared, found, strict=True)]
 
     def _declared(self, spec: TensorSpec) -> TensorSpec:
