@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from armcore.compat.litert import _xnnpack
 from armcore.compat.litert._details import Details, details
 from armcore.compat.litert._subgraph import Settings, Subgraph
 from armcore.compat.litert._variables import Variables
@@ -186,6 +187,7 @@ class Interpreter:
     def _subgraph(self, index: int) -> Subgraph:
         if index not in self._subgraphs:
             source = TFLiteSource(self._data, Limits(), int(index))
+            source.overrides = _xnnpack.LOWERINGS if self._settings.rounding == "float" else None
             source.shares_variables = any(x.subgraph for x in self._signatures.values())
             self._subgraphs[index] = Subgraph(source, self._settings, self._variables)
         return self._subgraphs[index]

@@ -14,7 +14,7 @@ from armcore.graph.tflite.metadata import Labels, output_labels, read_metadata
 from armcore.graph.tflite.routine import routines_of
 from armcore.graph.tflite.state import Bundle, bundles
 from armcore.graph.tflite.variables import assignments, initial_values
-from armcore.graph.tflite.walk import Walk
+from armcore.graph.tflite.walk import Overrides, Walk
 from armcore.quantization import Quantization
 from armcore.runtime.tensor import Array
 
@@ -22,6 +22,7 @@ from armcore.runtime.tensor import Array
 class TFLiteSource:
     format = "tflite"
     rounding = "tflite"
+    overrides: Overrides | None = None
 
     def __init__(self, data: bytes, limits: Limits, signature: str | int | None = None) -> None:
         file = parse(data, limits, signature)
@@ -81,7 +82,7 @@ class TFLiteSource:
         state = [bundle for bundle in self._bundles if bundle.spec.name in names]
         wanted = [self._keys[name] for name in names if name in self._keys]
         wanted += [name for bundle in state for name in bundle.members]
-        walk = Walk(builder, self._routines, variables)
+        walk = Walk(builder, self._routines, variables, self.overrides)
         walk.lower(self._number, inputs[:count], wanted)
         named = {name: walk.values[key] for name, key in self._keys.items() if key in walk.values}
         for bundle in state:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -12,6 +12,9 @@ from armcore.graph.tflite.file import ABSENT, FileOperator, FileTensor
 from armcore.graph.tflite.operands import LOWERINGS, Operands, lowers
 from armcore.graph.tflite.routine import Routine
 from armcore.graph.tflite.support import may_share_state, written
+
+# Lowerings that are tried before the usual ones, and may decline.
+Overrides = Mapping[str, Callable[[Builder, Operands], Tensor | None]]
 
 
 class _Frame(NamedTuple):
@@ -75,13 +78,17 @@ class Walk:
     """
 
     def __init__(
-        self, builder: Builder, routines: dict[int, Routine], variables: dict[str, Tensor]
+        self,
+        builder: Builder,
+        routines: dict[int, Routine],
+        variables: dict[str, Tensor],
+        overrides: Overrides | None = None,
     ) -> None:
         self.builder = builder
         self.values: dict[Any, Tensor] = dict(variables)
         self.handle_names = sorted({x for r in routines.values() for x in r.handles.values()})
         self.variable_names = [*{*variables, *self.handle_names}]
-        self._routines = routines
+        self._routines, self._overrides = routines, overrides or {}
         self._step_names: set[str] = set()
 
     @property
@@ -137,7 +144,10 @@ class Walk:
         else:
             tensors = {i: self.values[frame.key(i)] for i in operator.inputs if i != ABSENT}
             op = Operands(step.name, operator, declared, tensors, self)
-            result = LOWERINGS[operator.kind](self.builder, op)
+            override = self._overrides.get(operator.kind)
+            result = (override and override(self.builder, op)) or LOWERINGS[op.kind](
+                self.builder, op
+            )
             results = [result] if isinstance(result, Tensor) else result
             if operator.kind == "IF":
                 return self._branch(step, bool(results[0].elements.item()), op.inputs[1:])
