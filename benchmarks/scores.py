@@ -63,7 +63,7 @@ def score(results: Results, suite: Suite, target: Target, threads: int) -> Score
         seconds = times(heat) if heat else {}
         ours = seconds.pop(target.ours, None)
         names = [name for name in seconds if any(fnmatchcase(name, p) for p in patterns)]
-        if ours and names:
+        if ours and names and target.needs in (None, *heat["entries"]):
             fastest[label] = min(names, key=seconds.get)
             ratios[label] = seconds[fastest[label]] / ours / (threads if target.per_thread else 1)
     return Score(suite, target, threads, ratios, fastest, len(labels))

@@ -25,6 +25,7 @@ class Target:
     rivals: tuple[str, ...] | None = None  # None: every other library
     cases: tuple[str, ...] | None = None
     threads: tuple[int, ...] | None = None  # where the floors apply; None: at every count
+    needs: str | None = None  # an entrant without whose try a case has no ratio
     per_thread: bool = False  # divided by the thread count: parallel efficiency
 
 
@@ -152,7 +153,9 @@ def _zoo(name: str, title: str, cases, **floors: float) -> Suite:
 
     targets = (
         Target("fastest peer", rivals=_names(equal), **floors),
-        Target("fastest peer as installed", rivals=_names(equal + installed)),
+        Target(
+            "fastest peer as installed", rivals=_names(equal + installed), needs=installed[1].name
+        ),
         Target("OpenVINO, both on AVX2", ours=held[0].name, rivals=(held[1].name,)),
     )
     entrants = (replace(ARMCORE, options=FLOAT_ROUNDING), *equal, *installed, *held)

@@ -46,11 +46,15 @@ class Network(Case):
     def file(self, *formats: str) -> Path | bytes:
         """The source, for a library that reads these formats."""
         if self.format not in formats:
-            raise UnavailableError(f"does not read .{self.format} files")
+            raise self._unreadable()
         return self.source()
 
+    def _unreadable(self) -> UnavailableError:
+        return UnavailableError(f"does not read .{self.format} files")
+
     def net(self) -> Net:
-        self.file("builtin")
+        if self.format != "builtin":
+            raise self._unreadable()
         return Net(builtin_steps(self.label), self.inputs()["input"])
 
     def load(self, *, rounding: str | None = None, **options: Any) -> ac.Model:

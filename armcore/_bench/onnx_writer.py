@@ -17,20 +17,26 @@ _INT, _INTS = 2, 7  # types of attributes
 _IR_VERSION, _GRAPH_NAME = b"\x08\x08", b"\x12\x01g"
 
 
-def to_onnx(net: Net, *, channels_last: bool) -> bytes:
-    """It takes NCHW, or takes and gives NHWC. Codes are uint8, which is the peers' best."""
+def to_onnx(net: Net, *, channels_last: bool, qdq: bool = False) -> bytes:
+    """It takes NCHW, or takes and gives NHWC. Codes are uint8, which is the peers' best.
+
+    With `qdq`, a quantised convolution is a float one between conversions. Its input is quantised
+    anew, which OpenVINO needs to see before it runs the layer in integers, and then leaves out.
+    """
     model = ModelProto.FromString(_IR_VERSION)
     model.opset_import.add(domain="", version=17)
     model.graph.MergeFromString(_GRAPH_NAME)
     writer, x = _Writer(model.graph), net.x if channels_last else net.x.transpose(0, 3, 1, 2)
-    names = {
-        "input": writer.node("Transpose", ["input"], perm=[0, 3, 1, 2])
-        if channels_last
-        else "input"
-    }
+    y = "input"
+    if qdq and net.scales:
+        y = writer.node("DequantizeLinear", [y, np.float32(net.scales.input), np.uint8(0)])
+    names = {"input": writer.node("Transpose", [y], perm=[0, 3, 1, 2]) if channels_last else y}
     for step in net.steps:
         inputs = [names[name] for name in step.inputs]
-        y = writer.quantized_conv(net, *inputs) if net.scales else writer.float_step(step, inputs)
+        if net.scales:
+            y = writer.quantized_conv(net, inputs[0], qdq)
+        else:
+            y = writer.float_step(step, inputs)
         names[step.name] = y
     if channels_last:
         writer.node("Transpose", [y], perm=[0, 2, 3, 1])
@@ -130,14 +136,18 @@ class _Writer:
             return self.node("Clip", [y, np.float32(0), np.float32(6)])
         return self.node("Relu", [y]) if step.activation else y
 
-    def quantized_conv(self, net: Net, x: str) -> str:
-        (step,), scales, zero_point = net.steps, net.scales, np.uint8(0)
+    def quantized_conv(self, net: Net, x: str, qdq: bool) -> str:
+        (step,), scales = net.steps, net.scales
         assert scales
         weight_scales = scales.weights.squeeze()
         zero_points = np.full(weight_scales.shape, net.weight_zero_point, step.weights.dtype)
-        operands = [
-            *(x, np.float32(scales.input), zero_point),
-            *(step.oihw_weights, weight_scales, zero_points),
-            *(np.float32(scales.output), zero_point, step.bias),
-        ]
-        return self.node("QLinearConv", operands, group=step.groups, **_geometry(step))
+        codes = [x, np.float32(scales.input), np.uint8(0)]
+        weights = [step.oihw_weights, weight_scales, zero_points]
+        output = [np.float32(scales.output), np.uint8(0)]
+        geometry = {"group": step.groups, **_geometry(step)}
+        if not qdq:
+            return self.node("QLinearConv", [*codes, *weights, *output, step.bias], **geometry)
+        codes[0] = self.node("QuantizeLinear", codes)
+        real = [self.node("DequantizeLinear", operands, axis=0) for operands in (codes, weights)]
+        bias = (step.bias * scales.input * scales.weights).astype(np.float32)
+        return self.node("QuantizeLinear", [self.node("Conv", [*real, bias], **geometry), *output])

@@ -109,6 +109,8 @@ def model_layers(model: ac.Model, shapes: Sequence[Shape], only: str) -> list[Mo
     every = [node.name for node in nodes]
     if not (wanted := overrides.matching(only, every)):
         nearest = f"; the nearest names are {overrides.similar(only, every, 0)}" if every else ""
+        if graph.cut:
+            nearest += f"; those after {graph.cut.layer!r} depend on values, and cannot be swept"
         raise ValueError(f"no convolution or matrix product of the model matches {only!r}{nearest}")
     return [
         ModelLayer(node, name if every.count(name) == 1 else f"{name} #{every[:i].count(name) + 1}")

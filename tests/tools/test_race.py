@@ -8,6 +8,7 @@ import armcore as ac
 from armcore._bench.cases import UnavailableError
 from armcore._bench.contenders import check
 from armcore._bench.layer import Layer
+from armcore._bench.network import GivenNetwork
 from armcore._bench.race import race_case
 from armcore._bench.workers import Workers
 from benchmarks import one_layer, report, zoo
@@ -16,7 +17,8 @@ from benchmarks.contenders import Entrant
 from benchmarks.layers import depthwise, typed
 from benchmarks.results import Results
 from benchmarks.scores import score
-from benchmarks.suites import ARMCORE, AS_FLOAT32, PEERS, SUITES, Suite, Target
+from benchmarks.suites import ARMCORE, AS_FLOAT32, PEERS, SUITES, XNNPACK, Suite, Target
+from tests.graph.tflite_writer import Writer
 
 LAYERS = (depthwise(8, 16, 3, 2), depthwise(9, 5, dilation=2), Layer(8, 16, 20, 3))
 ODD = (
@@ -55,6 +57,29 @@ def test_a_wrong_output_is_caught(spoil):
         check(ARMCORE, LAYERS[0], spoil(expected), expected)
 
 
+@pytest.mark.parametrize("entrant", PEERS[:2], ids=lambda entrant: entrant.name)
+def test_a_built_in_network_is_written_out_for_the_peers(entrant):
+    feed = {"input": np.random.default_rng(0).random((2, 33, 40, 3), np.float32)}
+    case = GivenNetwork("mobilenet_v2", "builtin", feed)
+    try:
+        prepared = entrant.prepare(case, 1)
+    except UnavailableError as error:
+        pytest.skip(str(error))
+    assert check(entrant, case, prepared.read(prepared.run()), case.expected()) < 1e-4
+
+
+@pytest.mark.parametrize("signature", [None, "other"])
+def test_litert_runs_the_signature_and_shape_that_armcore_does(tmp_path, signature):
+    pytest.importorskip("ai_edge_litert")
+    file = Writer(subgraphs=[other := Writer()], signatures={"other": 1, "serving_default": 0})
+    file.operator("RELU", [file.input((1, 3), name="x")], [file.tensor(name="y")])
+    other.operator("TANH", [other.input((1, 3), name="x")], [other.tensor(name="y")])
+    feed = {"x": np.float32([[-1, 0, 1], [2, 3, 4]])}
+    case = GivenNetwork(str(file.save(tmp_path)), "tflite", feed, signature, is_resized=True)
+    prepared = XNNPACK.prepare(case, 1)
+    assert check(XNNPACK, case, prepared.read(prepared.run()), case.expected()) < 1e-5
+
+
 def test_missing_and_failing_contenders_get_no_time():
     bad, gone = Entrant("bad", "armcore", {"kernel": "none"}), Entrant("gone", "absent")
     entrants, layer = [ARMCORE, AS_FLOAT32, bad, gone], typed(LAYERS, "int8")[0]
@@ -90,6 +115,7 @@ def test_ratios_verdicts_and_partial_reruns(tmp_path):
     results.record("s", second, heat(armcore=1), {}, merge=True)
     scored = score(results, suite, target, 1)
     assert (scored.ratios, scored.verdict) == ({first: 8, second: 2}, "met")
+    assert score(results, suite, Target("with c", needs="c"), 1).ratios == {}
 
 
 def test_labels_are_unique_in_each_suite():

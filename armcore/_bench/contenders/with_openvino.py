@@ -3,6 +3,7 @@
 # ruff: noqa: E402
 from __future__ import annotations
 
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -23,9 +24,17 @@ from armcore._bench.network import Network, Tensors
 
 VERSION = ov.__version__.partition("-")[0]
 _CORE = ov.Core()
+_SOURCE_PLACES = re.compile(r"(Exception from|Check '.*' failed at) \S+:\d+:")
 
 
-def prepare(
+def prepare(case: Case, threads: int, **options: bool) -> Prepared:
+    try:
+        return _prepare(case, threads, **options)
+    except RuntimeError as error:  # Its messages start with lines of places in its own source.
+        raise RuntimeError(_SOURCE_PLACES.sub("", str(error))) from error
+
+
+def _prepare(
     case: Case, threads: int, *, as_installed: bool = False, unless_float32: bool = False
 ) -> Prepared:
     settings: dict[str, Any] = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
@@ -40,7 +49,7 @@ def prepare(
     from armcore._bench.onnx_writer import to_onnx  # A file needs no protobuf.
 
     net, is_layer = case.net(), isinstance(case, Layer)
-    model = _CORE.read_model(to_onnx(net, channels_last=is_layer))
+    model = _CORE.read_model(to_onnx(net, channels_last=is_layer, qdq=True))
     if not is_layer:
         return _request(model, {"input": net.x.transpose(0, 3, 1, 2)}, settings)
     is_signed = net.x.dtype == np.int8
