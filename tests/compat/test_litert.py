@@ -268,3 +268,24 @@ def test_signatures_share_variables_and_invoke_runs_the_first_subgraph(litert):
     assert scale(in0=PAIR)["out0"].tolist() == [12, 48]
     with pytest.raises(ValueError, match="ignature"):
         interpreter.get_signature_runner()
+
+
+@on_both
+def test_a_placeholder_size_may_be_allocated_before_a_resize(litert):
+    file, window = Writer(), dict(StrideH=1, StrideW=1, FilterHeight=2, FilterWidth=2, Padding=1)
+    x, y = (make((1, 1, 1, 1), signature=(1, -1, -1, 1)) for make in (file.input, file.tensor))
+    file.operator("MAX_POOL_2D", [x], [y], "Pool2D", **window)
+    interpreter = allocated(litert, file)
+    interpreter.resize_tensor_input(x, [1, 2, 2, 1], strict=True)
+    interpreter.allocate_tensors()
+    assert call(interpreter, np.arange(4, dtype=np.float32).reshape(1, 2, 2, 1)) == [[[[3]]]]
+
+
+@on_both
+def test_a_recurrent_layer_takes_another_batch(litert):
+    interpreter, x = allocated(litert, recurrent()), np.concatenate([X, -X])
+    call(interpreter, X)
+    for index in (0, 4):
+        interpreter.resize_tensor_input(index, x.shape)
+    interpreter.allocate_tensors()
+    assert [call(interpreter, x) for _ in range(2)] == [x.tolist(), (2 * x).tolist()]

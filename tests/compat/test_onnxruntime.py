@@ -346,3 +346,15 @@ def test_io_binding(ort):
         session.run_with_iobinding(binding)
     with pytest.raises(RuntimeError):
         binding.bind_cpu_input("absent", X)
+
+
+class Reopening(ours.InferenceSession):
+    def __getstate__(self):
+        return self._model_bytes
+
+    def __setstate__(self, model):
+        self.__init__(model)
+
+
+def test_a_subclass_may_pickle_itself():
+    assert_same(pickle.loads(pickle.dumps(Reopening(SUM))).run(["y"], {"x": X}), [X + W])

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -180,9 +180,6 @@ class Interpreter:
         if signature_key is None and len(self._signatures) == 1:
             (signature_key,) = self._signatures
         return SignatureRunner(self, signature_key)
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("cannot pickle an Interpreter; a Model from armcore.load can be")
 
     def _subgraph(self, index: int) -> Subgraph:
         if index not in self._subgraphs:

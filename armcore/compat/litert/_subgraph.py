@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from armcore.compat._threads import on_threads
 from armcore.compat.litert._details import Details, details
 from armcore.compat.litert._variables import Variables
 from armcore.graph.limits import Limits
@@ -18,7 +20,6 @@ from armcore.graph.source import TensorSpec, admits
 from armcore.graph.tflite import TFLiteSource
 from armcore.graph.tflite.state import Bundle
 from armcore.runtime.tensor import Array, Shape, aligned_copy
-from armcore.runtime.threads import get_num_threads, num_threads
 
 
 class Settings(NamedTuple):
@@ -56,22 +57,23 @@ class Subgraph:
         self._shapes = {index: self.tensors[index].shape for index in self.inputs}
         self._model: Model | None = None
         self._bundles: list[Bundle] = []
-        self._is_allocated = self._knows_inner_shapes = False
+        self._is_allocated = self._was_resized = self._knows_inner_shapes = False
         self._arrays: dict[int, Array] = {}
         self._viewed: set[int] = set()
         self._last_call: list[Array] | None = None
 
     def details(self, index: int) -> Details:
-        if index not in self._shapes and self._is_allocated and not self._knows_inner_shapes:
-            self._find_inner_shapes()
+        is_stale = index not in self._shapes and not self._knows_inner_shapes
+        if is_stale and self._is_allocated and self._model:
+            self._find_inner_shapes(self._model)
         tensor = self.tensors[index]
         shape = self._shapes.get(index, tensor.shape)
         return details(tensor, index, shape, self._settings.compresses_zero_points)
 
     def resize(self, index: int, shape: Shape, strict: bool) -> None:
-        if index in self.outputs and index not in self.inputs:
-            return  # Old programs resize these too. They follow from the inputs.
         if index not in self.inputs:
+            if index in self.outputs or index in self._routine.variables:
+                return  # Programs resize these too. Here they follow from the inputs.
             raise RuntimeError(f"tensor {index} is not one of the inputs {list(self.inputs)}")
         tensor = self.tensors[index]
         declared = TensorSpec(tensor.name, tensor.signature, tensor.dtype)
@@ -79,7 +81,7 @@ class Subgraph:
             expected = tensor.signature if strict else "sizes of 0 or more"
             raise RuntimeError(f"cannot resize {tensor.name!r} to {shape}; expected {expected}")
         if shape != self._shapes[index]:
-            self._shapes[index], self._is_allocated = shape, False
+            self._shapes[index], self._is_allocated, self._was_resized = shape, False, True
             self._arrays, self._last_call = {}, None
 
     def allocate(self) -> None:
@@ -88,16 +90,14 @@ class Subgraph:
         shapes = [self._shapes[index] for index in self.inputs]
         self.reset_variables()
         try:
-            with num_threads(self._settings.threads or get_num_threads()):
-                self._model = model = self._model_for(shapes)
-                state = tuple(x.shape for x in self._variables.packed(self._bundles))
-                names = self._kept_names + model._state_names
-                plan = model._planner.plan((*shapes, *state), names)
+            planned = on_threads(self._settings.threads, self._planned, shapes)
         except ValueError as error:
-            raise RuntimeError(
-                f"cannot allocate tensors for the shapes {shapes}: {error}"
-            ) from error
-        found = zip(self._kept, plan.output_shapes, strict=False)
+            # A program may allocate for the file's placeholders, such as 1 x 1, before it resizes.
+            specs = self._source.inputs
+            if self._was_resized or all(x.default_shape is not None for x in specs):
+                raise RuntimeError(f"cannot allocate tensors for {shapes}: {error}") from error
+            planned = [None] * len(self._kept)
+        found = zip(self._kept, planned, strict=False)
         self._shapes = {i: self.tensors[i].shape if shape is None else shape for i, shape in found}
         self._shapes.update(zip(self.inputs, shapes, strict=True))
         self._arrays = {i: np.zeros(x, self.tensors[i].dtype) for i, x in self._shapes.items()}
@@ -125,7 +125,7 @@ class Subgraph:
         elif index in self._viewed:
             old[...] = value
         else:
-            self._arrays[index] = np.array(value, old.dtype, order="C")
+            self._arrays[index] = value.astype(old.dtype, order="C")
 
     def get(self, index: int) -> Array:
         """A new array. An inner tensor that was not preserved is computed again."""
@@ -148,7 +148,9 @@ class Subgraph:
 
     def invoke(self) -> None:
         if not self._is_allocated or self._model is None:
-            raise RuntimeError("invoke() needs allocate_tensors() first, and again after a resize")
+            raise RuntimeError(
+                "invoke() needs sizes that the model takes, and then allocate_tensors()"
+            )
         arrays, viewed = self._arrays, self._viewed
         call = [arrays[i].copy() if i in viewed else arrays[i] for i in self.inputs]
         call += self._variables.packed(self._bundles)
@@ -164,12 +166,12 @@ class Subgraph:
             else:
                 arrays[index], self._shapes[index] = y, y.shape
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("cannot pickle an Interpreter; a Model from armcore.load can be")
+
     def _compute(self, arrays: list[Array], names: tuple[str, ...]) -> list[Array]:
         assert self._model is not None
-        if self._settings.threads is None:
-            return self._model._compute(arrays, names)
-        with num_threads(self._settings.threads):
-            return self._model._compute(arrays, names)
+        return on_threads(self._settings.threads, self._model._compute, arrays, names)
 
     def _held(self, index: int) -> Array | None:
         if (array := self._arrays.get(index)) is not None:
@@ -183,6 +185,13 @@ class Subgraph:
         if name := self._routine.variables.get(index):
             return self._variables.named().get(name, self._source._initial[name])
         return None
+
+    def _planned(self, shapes: list[Shape]) -> Sequence[Shape | None]:
+        """The kept tensors' shapes come first."""
+        self._model = model = self._model_for(shapes)
+        state = [x.shape for x in self._variables.packed(self._bundles)]
+        names = self._kept_names + model._state_names
+        return model._planner.plan((*shapes, *state), names).output_shapes
 
     def _model_for(self, shapes: list[Shape]) -> Model:
         """The first has fixed shapes, which suit the kernels best. Later ones open the axes that
@@ -204,14 +213,13 @@ class Subgraph:
         self._bundles = source._bundles
         return model
 
-    def _find_inner_shapes(self) -> None:
+    def _find_inner_shapes(self, model: Model) -> None:
         """Those that depend on values stay as the file declares them."""
-        assert self._model is not None
         self._knows_inner_shapes = True
         shapes = [self._shapes[index] for index in self.inputs]
         shapes += [x.shape for x in self._variables.packed(self._bundles)]
         with suppress(ValueError):
             names = tuple(self._routine.names[index] for index in self._inner)
-            graph = self._model._planner.graph(tuple(shapes), names)
+            graph = model._planner.graph(tuple(shapes), names)
             if not graph.cut:
                 self._shapes.update(zip(self._inner, [y.shape for y in graph.outputs], strict=True))

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import NoReturn
 
 from armcore.compat.onnxruntime._descriptions import Axes
 from armcore.compat.onnxruntime._errors import (
@@ -129,6 +130,10 @@ class Network:
         if len(declared) != len(found):
             return declared or [*found]
         return [x if size is None else size for x, size in zip(declared, found, strict=True)]
+
+    def __reduce__(self) -> NoReturn:
+        """Here, so that a session's subclass can pickle itself in its own way."""
+        raise TypeError("cannot pickle an InferenceSession; a Model from armcore.load can be")
 
     def _declared(self, spec: TensorSpec) -> TensorSpec:
         if spec.name not in self._axes:

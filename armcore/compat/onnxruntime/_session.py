@@ -7,11 +7,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import armcore
+from armcore.compat._threads import on_threads
 from armcore.compat.onnxruntime import _environment
 from armcore.compat.onnxruntime._descriptions import ModelMetadata, NodeArg
 from armcore.compat.onnxruntime._environment import CPU_PROVIDER, Providers, check_providers
@@ -21,7 +22,7 @@ from armcore.compat.onnxruntime._options import RunOptions, SessionOptions
 from armcore.compat.onnxruntime._values import IOBinding, OrtValue
 from armcore.runtime.locks import ProcessLock
 from armcore.runtime.tensor import Array, as_array, as_integer
-from armcore.runtime.threads import MOST_THREADS, num_threads
+from armcore.runtime.threads import MOST_THREADS
 
 if TYPE_CHECKING:
     from armcore.profiler import Profile
@@ -60,16 +61,15 @@ class InferenceSession:
             raise TypeError(f"sess_options is {sess_options!r}; expected armcore's SessionOptions")
         check_providers(providers, provider_options)
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
-        # Libraries read these two, to open the model again.
+        # Libraries read these three, to open the model again.
         self._model_path = source if isinstance(source, str) else None
         self._model_bytes = source if isinstance(source, bytes) else None
-        self._options = options = copy.copy(sess_options or SessionOptions())
+        self._sess_options = options = copy.copy(sess_options or SessionOptions())
         self._threads = _thread_count(options)
         self._profile: Profile | None = armcore.profile() if options.enable_profiling else None
         self._profile_start = time.time_ns() if options.enable_profiling else 0
         self._profile_lock = ProcessLock()
-        with num_threads(self._threads or armcore.get_num_threads()):
-            self._network = Network(source, options)
+        self._network = on_threads(self._threads, Network, source, options)
         self._input_names = frozenset(spec.name for spec in self._network.inputs)
         self._output_names = tuple(spec.name for spec in self._network.file.outputs)
 
@@ -88,9 +88,9 @@ class InferenceSession:
         if run_options is not None and run_options.terminate:
             raise Fail("the run's terminate flag is set")
         if (profile := self._profile) is None:
-            return self._on_own_threads(names, feed)
+            return on_threads(self._threads, self._network.run, names, feed)
         with self._profile_lock.held(), profile:
-            return self._on_own_threads(names, feed)
+            return on_threads(self._threads, self._network.run, names, feed)
 
     def run_with_ort_values(
         self,
@@ -159,7 +159,7 @@ class InferenceSession:
         )
 
     def get_session_options(self) -> SessionOptions:
-        return self._options
+        return self._sess_options
 
     def get_providers(self) -> list[str]:
         return [CPU_PROVIDER]
@@ -184,22 +184,13 @@ class InferenceSession:
         with self._profile_lock.held():
             if self._profile is None:
                 return ""
-            path = f"{self._options.profile_file_prefix}_{self._profile_start}.json"
+            path = f"{self._sess_options.profile_file_prefix}_{self._profile_start}.json"
             self._profile.save(path)
             self._profile = None
         return path
 
     def get_profiling_start_time_ns(self) -> int:
         return self._profile_start
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("cannot pickle an InferenceSession; a Model from armcore.load can be")
-
-    def _on_own_threads(self, names: tuple[str, ...], feed: dict[str, Array]) -> list[Array]:
-        if not self._threads:
-            return self._network.run(names, feed)
-        with num_threads(self._threads):
-            return self._network.run(names, feed)
 
     def _checked(self, names: Sequence[str]) -> tuple[str, ...]:
         if isinstance(names, str):
