@@ -16,6 +16,8 @@ from armcore.graph.rewrite.patterns import Match, Operation, Pattern, is_linear
 from armcore.graph.rewrite.statistics import Divisor, Reader, Seen, operands
 from armcore.ops.codes import FLOAT32
 from armcore.ops.pointwise.binary import Binary
+from armcore.ops.pointwise.unary import Unary
+from armcore.ops.reduce.mean import Mean, Reduce
 from armcore.ops.reduce.normalize import NormalizeColumns, NormalizeRows
 
 # A larger operand, such as a table of positions, would make the scale as large as itself.
@@ -43,6 +45,22 @@ SUM = _step("add", "sub", of=(Pattern(_is_computed), Pattern(_is_computed)))
 NORMALIZED = Operation((NormalizeRows, NormalizeColumns), test=is_linear, viewed=True)
 OPERAND = Pattern(_is_small_constant)
 AFFINE = _step("mul", "div", "add", "sub", of=(NORMALIZED, OPERAND))
+
+
+def _follows_a_total(graph: Rewriter, root: Node) -> bool:
+    """Whether only arithmetic lies between it and some reduction. Most products and sums fail this,
+    and it is far cheaper than following their layouts."""
+    barren = graph.memo.setdefault(_follows_a_total, set())
+    pending, seen = [root], {root}
+    while pending:
+        for node in [graph.producer(x.base) for x in pending.pop().inputs]:
+            if node and type(node.op) in (Mean, Reduce):
+                return True
+            if node and type(node.op) in (Binary, Unary) and not (node in seen or node in barren):
+                seen.add(node)
+                pending.append(node)
+    barren.update(seen)
+    return False
 
 
 def _as_operand(b: Builder, constant: Seen) -> Tensor | None:
@@ -82,6 +100,8 @@ def _built(
 def quotient(graph: Rewriter, match: Match) -> Tensor | None:
     """x, or x less its mean, over a divisor or times its inverse."""
     root, read = match.nodes[QUOTIENT], Reader(graph)
+    if not _follows_a_total(graph, root):
+        return None
     first, second = operands(root)
     inverse: tuple[Divisor, list[Seen]] | None
     if root.op.operation == "div":
@@ -117,7 +137,7 @@ def _subtracted(read: Reader, root: Node) -> list[tuple[Seen, Seen, Seen | None]
 def distributed(graph: Rewriter, match: Match) -> Tensor | None:
     """x * inverse + (bias - mean * inverse), as Keras has it."""
     root, read = match.nodes[SUM], Reader(graph)
-    for first, second, bias in _subtracted(read, root):
+    for first, second, bias in _subtracted(read, root) if _follows_a_total(graph, root) else ():
         for mean, factor in read.pairs(second, "mul"):
             inverse = read.inverse(factor)
             if not inverse or not inverse[0].norm.centred:
