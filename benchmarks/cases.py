@@ -33,9 +33,7 @@ class BuiltinNetwork(Network):
 
 
 @dataclass(frozen=True)
-class NetworkFile(Network):
-    """A published model, with a recorded input and first output in an .npz beside it."""
-
+class NamedFile(Network):
     name: str
 
     @property
@@ -45,6 +43,10 @@ class NetworkFile(Network):
     @property
     def format(self) -> str:
         return Path(self.name).suffix[1:]
+
+
+class NetworkFile(NamedFile):
+    """A published model, with a recorded input and first output in an .npz beside it."""
 
     def source(self) -> Path:
         return MODELS / self.name

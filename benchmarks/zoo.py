@@ -22,7 +22,7 @@ import numpy as np
 from armcore._bench.cases import UnavailableError
 from armcore._bench.network import Answer, Network
 from armcore._files import write_whole
-from benchmarks.cases import SHARED
+from benchmarks.cases import SHARED, NamedFile
 
 FOLDER_VARIABLE = "ARMCORE_ZOO"
 # A detector's boxes of near-equal scores change places, so only its scores are checked.
@@ -96,19 +96,10 @@ class ZooNetwork(Network):
 
 
 @dataclass(frozen=True)
-class ZooFile(Network):
+class ZooFile(NamedFile):
     """A file in the folder that ARMCORE_ZOO names, on the inputs that the zoo's feeds.py gives."""
 
-    name: str
     batch: int = 1
-
-    @property
-    def label(self) -> str:
-        return Path(self.name).stem
-
-    @property
-    def format(self) -> str:
-        return Path(self.name).suffix[1:]
 
     @property
     def is_quantized(self) -> bool:
