@@ -64,6 +64,8 @@ DIRECTIVES = {
 GENERATED = Path("build/cython")
 HEADERS = [str(path) for path in Path("pyx").glob("*/*.h")]
 INCLUDES = ["pyx/include", "pyx/simd", "pyx/scheduler", "pyx/kernels", "pyx/engines"]
+# What a family's C must mention, if it is to differ between two targets of one header.
+TARGET_SPECIFIC = re.compile(r"HAS_\w*(QUAD_DOT|VNNI)|vi_dot|vi_add_pairs|TARGET_NAME")
 FAMILIES = {path.stem: path for path in sorted(Path("pyx/kernels").rglob("*.pyx"))}
 
 
@@ -75,12 +77,13 @@ class Target(NamedTuple):
     architecture: str = ""
     flags: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
+    extends: str = ""
 
 
 def read_targets() -> dict[str, Target]:
     targets: dict[str, Target] = {}
     for name, row in tomllib.loads(Path("pyx/targets.toml").read_text()).items():
-        base = targets[row.pop("extends")] if "extends" in row else Target()
+        base = targets[row["extends"]] if "extends" in row else Target()
         added = {key: (*getattr(base, key), *row.get(key, ())) for key in ("flags", "features")}
         targets[name] = base._replace(**row | added)
     return targets
@@ -203,6 +206,17 @@ def target_of(extension: Extension) -> str | None:
     return folder if folder in TARGETS else None
 
 
+def same_code(extension: Extension) -> str | None:
+    """The name of an earlier target's module that would compile to the same instructions."""
+    target, family = target_of(extension), extension.name.split(".", 3)[-1]
+    if family not in FAMILIES or not (base := TARGETS[target].extends):
+        return None
+    is_specific = TARGET_SPECIFIC.search(Path(extension.depends[0]).read_text())
+    if is_specific or TARGETS[base].header != TARGETS[target].header:
+        return None
+    return f"armcore._native.{base}.{family}"
+
+
 class BuildExtensions(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
@@ -288,7 +302,19 @@ class BuildExtensions(build_ext):
             if os.environ.get("ARMCORE_SANITIZE") == "1":
                 extension.extra_compile_args += SANITIZER_FLAGS
                 extension.extra_link_args += SANITIZERS
+        self.build_or_copy()
+
+    def build_or_copy(self) -> None:
+        modules = list(self.extensions)
+        names = {module.name for module in modules}
+        copies = {module.name: name for module in modules if (name := same_code(module)) in names}
+        self.extensions[:] = [module for module in modules if module.name not in copies]
         super().build_extensions()
+        self.extensions[:] = modules
+        for copy, original in copies.items():
+            destination = Path(self.get_ext_fullpath(copy))
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            self.copy_file(self.get_ext_fullpath(original), str(destination))
 
     def copy_extensions_to_source(self) -> None:
         for extension in self.extensions:

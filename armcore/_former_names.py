@@ -1,4 +1,4 @@
-"""The places from which released pickles import classes that have since moved."""
+"""Released names: of classes that pickles import and that have since moved, and of kernels."""
 
 from __future__ import annotations
 
@@ -18,6 +18,23 @@ _MOVED = {
     "ops.winograd_kernels": {"WinogradForm": _HERE},
     "graph.plan": {"PlannedLayer": "graph.plan.plan.PlannedLayer"},
 }
+# A CPU that has AVX-512 without VNNI ran these, and programs written for it may name them.
+_AVX2_KERNELS = {
+    "gemm": "gemm_4x24 gemm_6x16 gemm_8x8",
+    "depthfirst": "3x3_s1_1x7 3x3_s1_2x4 3x3_s2_1x4 3x3_s2_1x7 5x5_s1_2x4 5x5_s2_1x7 7x7_s1_1x7 "
+    "7x7_s2_1x7",
+    "native": "native",
+    "winograd": "winograd_2x2_3x3 winograd_2x2_5x5 winograd_4x4_3x3 winograd_6x6_3x3",
+}
+
+
+def avx2_methods(kernel: str, type_name: str) -> set[str]:
+    """The methods of the released avx2 kernels whose names contain `kernel`."""
+    return {
+        method
+        for method, names in _AVX2_KERNELS.items()
+        if any(kernel in f"avx2_{type_name}_{name}" for name in names.split())
+    }
 
 
 class Fields(tuple[Any, ...]):

@@ -2,11 +2,13 @@
 
 import copy
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import armcore as ac
+from armcore.ops.conv import choice
 from armcore.scheduler import Hints, split
 from tests.support import assert_close
 from tests.support.convolutions import KINDS, TYPES, random_layer
@@ -136,3 +138,26 @@ def test_working_space_does_not_grow_with_the_image(rng, kind, width, dilation, 
 def test_plan_takes_the_weights_type_by_default(rng):
     layer = random_layer(rng, "depthwise", "f16", SHAPE)
     assert layer.operator().plan(SHAPE) == layer.operator().plan(SHAPE, np.float16)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "heir"),
+    [
+        ("avx2_f32_winograd_4x4_3x3", "avx512bw_f32_winograd_4x4_3x3"),
+        ("avx2_f32_gemm_6x16", "avx512bw_f32_gemm_6x64"),
+        ("4x24", "avx512bw_f32_gemm_6x64"),
+        ("avx2_u8_gemm_6x16", None),
+        ("gemm_5x16", None),
+    ],
+)
+def test_a_cpu_that_ran_avx2_still_takes_its_kernels_names(monkeypatch, kernel, heir):
+    monkeypatch.setattr(choice, "ISA", "avx512bw")
+    rows = {
+        f"avx512bw_f32_{name}": SimpleNamespace(method=name.split("_")[0])
+        for name in ("gemm_6x64", "winograd_2x2_3x3", "winograd_4x4_3x3")
+    }
+    if heir:
+        assert list(choice.filtered(rows, kernel, None, False)) == [heir]
+    else:
+        with pytest.raises(ValueError, match="no compatible kernel"):
+            choice.filtered(rows, kernel, None, False)

@@ -1,11 +1,15 @@
-/* AVX-512 F, BW, DQ, VL and VNNI. */
+/* AVX-512 F, BW, DQ and VL, with or without VNNI. */
 #include <immintrin.h>
 
 #define REGISTERS 32
 #define DEPTH_PER_LOAD 1
 #define HAS_MASKS 1
 #define HAS_LOW_HALF 1
+#ifdef __AVX512VNNI__
 #define HAS_QUAD_DOT 1
+#else
+#define HAS_QUAD_DOT 0
+#endif
 #define QUAD_INPUT_IS_SIGNED 0
 #define PAIRS_ARE_INTERLEAVED 1
 
@@ -55,6 +59,7 @@ OP vi vi_mul_q31(vi a, vi b) {
     return (vi)_mm512_mask_blend_epi32(0xAAAA, _mm512_srli_epi64(even, 31), _mm512_add_epi64(odd, odd));
 }
 
+#if HAS_QUAD_DOT
 /* As assembly, since GCC 12 copies the accumulator around each of these intrinsics. */
 OP vi vi_dot_quad(vi acc, vi a, vi w) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(acc) : "v"(a), "v"(w));
@@ -64,6 +69,14 @@ OP vi vi_dot_pair(vi acc, vi a, vi w) {
     __asm__("vpdpwssd %2, %1, %0" : "+v"(acc) : "v"(a), "v"(w));
     return acc;
 }
+#else
+/* As assembly, or the compiler reassociates the sums and runs out of registers. */
+OP vi vi_dot_pair(vi acc, vi a, vi w) {
+    vi product;
+    __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(acc), "=&v"(product) : "v"(a), "v"(w));
+    return acc;
+}
+#endif
 OP vi vi_dot_pair_broadcast(vi acc, vi a, vi w) { return vi_dot_pair(acc, a, w); }
 
 /* Cores that split 512 bits in two run these twice as fast; on the others they cost the same. */
@@ -71,7 +84,11 @@ OP vi vi_dot_pair_broadcast(vi acc, vi a, vi w) { return vi_dot_pair(acc, a, w);
     __asm__(instruction " %t2, %t1, %t0" : "+v"(acc) : "v"(a), "v"(w)); \
     return acc
 OP vf vf_fma_low(vf acc, vf a, vf w) { ON_LOW_HALF("vfmadd231ps"); }
+#if HAS_QUAD_DOT
 OP vi vi_dot_quad_low(vi acc, vi a, vi w) { ON_LOW_HALF("vpdpbusd"); }
+#else
+#define vi_dot_quad_low vi_dot_quad
+#endif
 OP vf vf_load_low(const void *p, ptrdiff_t n) {
     return _mm512_castps256_ps512(_mm256_maskz_loadu_ps((__mmask8)lanes_mask(n), p));
 }

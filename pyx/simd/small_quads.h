@@ -13,6 +13,14 @@ OP vi vi_dot_small_quad(vi acc, vi a, vi w) {
             : "+x"(acc), "=&x"(product) : "x"(a), "x"(w), "m"(ones));
     return acc;
 }
+#elif defined(ARMCORE_AVX512BW)
+#define HAS_SMALL_QUAD_DOT 1
+OP vi vi_dot_small_quad(vi acc, vi a, vi w) {
+    vi product;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+v"(acc), "=&v"(product) : "v"(a), "v"(w), "v"(vi_set(65537)));
+    return acc;
+}
 #else
 #define HAS_SMALL_QUAD_DOT 0
 #define vi_dot_small_quad vi_dot_quad

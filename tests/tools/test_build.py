@@ -17,7 +17,7 @@ from tests.support.processes import run_python
 from tests.support.targets import unexecuted_targets
 
 ROOT = Path(__file__).parents[2]
-TARGETS = ["portable", "avx2", "avx512", "neon", "neon_dot"]
+TARGETS = ["portable", "avx2", "avx512bw", "avx512", "neon", "neon_dot"]
 
 # Runs setup.py up to the point of compiling, and prints each module's flags by its folder.
 _CONFIGURE = """
@@ -30,9 +30,13 @@ _CONFIGURE = """
 
     def translate(extensions, build_dir, **_):
         extensions[0].sources = [f"{build_dir}/translated.c"]
+        os.makedirs(build_dir, exist_ok=True)
+        with open(extensions[0].sources[0], "w") as translated:
+            translated.write(os.environ.get("TRANSLATED", "TARGET_NAME"))
         return extensions
 
     Cython.Build.cythonize, build_ext.build_extensions = translate, report
+    build_ext.copy_file = lambda *_: None
     os.chdir(os.environ["PROJECT"])
     sys.argv = ["setup.py", "-q", "build_ext"]
     runpy.run_path("setup.py")
@@ -79,12 +83,24 @@ def disguised(configure, tmp_path):
 
 @pytest.mark.parametrize(
     ("macro", "targets"),
-    [("__x86_64__", ["avx2", "avx512"]), ("__aarch64__", ["neon", "neon_dot"]), ("__riscv", [])],
+    [
+        ("__x86_64__", ["avx2", "avx512bw", "avx512"]),
+        ("__aarch64__", ["neon", "neon_dot"]),
+        ("__riscv", []),
+    ],
 )
 def test_the_compiler_decides_the_targets_whatever_the_platform_is_called(
     disguised, macro, targets
 ):
     assert list(disguised(MACRO=macro)) == ["scheduler", "portable", *targets]
+
+
+@pytest.mark.parametrize("code", ["vf_fma", "vi_dot_pair", "HAS_QUAD_DOT", "HAS_VNNI"])
+def test_targets_of_one_header_share_a_family_that_has_no_integer_products(disguised, code):
+    compiled = list(disguised(MACRO="__x86_64__", TRANSLATED=code))
+    assert compiled[1:] == TARGETS[: 3 if code == "vf_fma" else 4]
+    alone = disguised(MACRO="__x86_64__", TRANSLATED=code, ARMCORE_TARGETS="avx512")
+    assert list(alone) == ["scheduler", "avx512"]
 
 
 def test_a_universal_build_compiles_each_target_for_its_own_architecture(disguised):
@@ -93,7 +109,7 @@ def test_a_universal_build_compiles_each_target_for_its_own_architecture(disguis
         name: flags[flags.index("-arch") + 1] for name, flags in modules.items() if "-arch" in flags
     }
     assert list(modules) == ["scheduler", *TARGETS]
-    assert own == {"avx2": "x86_64", "avx512": "x86_64", "neon": "arm64", "neon_dot": "arm64"}
+    assert own == {name: "arm64" if "neon" in name else "x86_64" for name in TARGETS[1:]}
 
 
 def test_a_target_of_another_architecture_is_refused(disguised):
@@ -175,8 +191,8 @@ def test_an_engine_that_the_compiler_lacks_is_left_out_with_a_warning(
 
 
 def test_unexecuted_targets_are_named_with_the_reason(monkeypatch):
-    monkeypatch.setattr(native, "runnable_targets", lambda: ["portable", "avx2", "avx512"])
-    monkeypatch.setattr(cpu, "AVAILABLE", ("portable", "avx2"))
+    monkeypatch.setattr(native, "runnable_targets", lambda: TARGETS[:4])
+    monkeypatch.setattr(cpu, "AVAILABLE", TARGETS[:3])
     expected = "could not execute: neon, neon_dot (not on this CPU); avx512 (not built)"
     assert unexecuted_targets() == expected
 

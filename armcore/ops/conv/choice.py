@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Sequence
 from numbers import Integral
 
+from armcore._former_names import avx2_methods
 from armcore._native.planning import Planner
 from armcore.ops.conv.layer import Layer, TableRow
 from armcore.ops.conv.weights import TYPE_NAMES
@@ -34,14 +35,24 @@ def compatible(layer: Layer, table: Sequence[TableRow]) -> dict[str, TableRow]:
     return {prefix + row.name: row for row in table if row.supports(layer)}
 
 
+def _heirs(rows: dict[str, TableRow], names: list[str], kernel: str) -> list[str]:
+    """Of `names`, those that stand in for an avx2 kernel, on CPUs that once ran that target."""
+    same = [name for name in names if kernel in name.replace(ISA, "avx2")]
+    return same or [
+        name for name in names if rows[name].method in avx2_methods(kernel, name.split("_")[1])
+    ]
+
+
 def filtered(
     rows: dict[str, TableRow], kernel: str, method: str | None, lenient: bool
 ) -> dict[str, TableRow]:
     """The row called `kernel`, or else all whose names contain it."""
     if not kernel and method is None:
         return rows
-    names = [name for name, row in rows.items() if method in (None, row.method)]
-    names = [kernel] if kernel in names else [name for name in names if kernel in name]
+    allowed = [name for name, row in rows.items() if method in (None, row.method)]
+    names = [kernel] if kernel in allowed else [name for name in allowed if kernel in name]
+    if not names and ISA == "avx512bw":
+        names = _heirs(rows, allowed, kernel)
     if not names:
         listed = ", ".join(f"{name} ({row.method})" for name, row in rows.items())
         message = (
