@@ -55,6 +55,11 @@ runnable_targets() {
     "$python" -c 'import scheduler; print(*scheduler.runnable_targets())'
 }
 
+best_target() {
+    local targets
+    targets=$(runnable_targets) && echo "${targets##* }"
+}
+
 # build_in_place TARGETS
 build_in_place() {
     say "building $1 (a few minutes, the first time)"

@@ -1,5 +1,6 @@
 import os
 import zlib
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -16,6 +17,28 @@ _examples = 12 if EMULATED else 40
 settings.register_profile("quick", _untimed, max_examples=_examples, derandomize=True)
 settings.register_profile("thorough", _untimed, max_examples=2000, derandomize=False)
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+
+_FEW_CASES = 12
+
+
+def pytest_addoption(parser):
+    meaning = f"of a test's cases beyond {_FEW_CASES}, run one in this many, the same each time"
+    parser.addoption("--one-in", type=int, default=1, help=meaning)
+
+
+def pytest_collection_modifyitems(config, items):
+    cases = defaultdict(list)
+    for item in items:
+        cases[item.nodeid.partition("[")[0]].append(item)
+    left_out = set()
+    for group in cases.values():
+        # By hash, since a stride could fall in step with a parameter and miss its other values.
+        group.sort(key=lambda item: zlib.crc32(item.name.encode()))
+        extra = group[_FEW_CASES:]
+        left_out.update(extra[len(extra) // config.option.one_in :])
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 def pytest_configure(config):
