@@ -46,6 +46,8 @@ class TensorBuilder:
         self.layer_name = ""
         self.cuts = Cuts()
         self.widens_halves = False  # Whether float16 may stay unrounded between operators.
+        self.named: dict[str, Tensor] = {}  # The file's tensors, as far as it was lowered.
+        self.replaced: dict[Tensor, Tensor] = {}  # What rules have put in the place of each.
         self._constant_bytes = 0
         self._copies: dict[tuple[Tensor, Hashable], Tensor] = {}
 

@@ -6,6 +6,7 @@ import io
 from pathlib import Path
 
 from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.cuts import PlanEnd
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.limits import Limits
 from armcore.graph.onnx.file import File, parse
@@ -47,11 +48,18 @@ class OnnxSource:
         values = {spec.name: x for spec, x in zip(self.inputs, inputs, strict=True)}
         values.update((name, builder.file_constant(x)) for name, x in self._file.constants.items())
         cuts, lower = builder.cuts, Lowering(builder, values, self._file.needed)
-        cuts.lower(builder, self._file.nodes, values, cuts.wanted, lower)
+        try:
+            cuts.lower(builder, self._file.nodes, values, cuts.wanted, lower)
+        except PlanEnd:
+            builder.named = self._named(values)
+            raise
         for spec in self.outputs:
             if spec.name in values and values[spec.name].dtype != spec.dtype:
                 raise ValueError(
                     f"output {spec.name!r} is {values[spec.name].dtype}, "
                     f"but the file declares {spec.dtype}"
                 )
+        return self._named(values)
+
+    def _named(self, values: dict[str, Tensor]) -> dict[str, Tensor]:
         return {name: values[name] for name in self.tensor_names if name in values}

@@ -80,6 +80,7 @@ class Rewriter:
         for node in self._graph.nodes:
             self._visit(node)
         outputs = self._current(self._graph.outputs)
+        self.builder.replaced.update(self._replacements)
         return Graph(self._graph.inputs, needed_nodes(self._nodes, outputs), outputs)
 
     def _visit(self, node: Node) -> None:

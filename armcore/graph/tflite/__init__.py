@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from armcore.graph.ir.builder import Builder
+from armcore.graph.ir.cuts import PlanEnd
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.limits import Limits
 from armcore.graph.source import TensorSpec, is_fixed
@@ -83,13 +84,20 @@ class TFLiteSource:
         wanted = [self._keys[name] for name in names if name in self._keys]
         wanted += [name for bundle in state for name in bundle.members]
         walk = Walk(builder, self._routines, variables, self.overrides)
-        walk.lower(self._number, inputs[:count], wanted)
-        named = {name: walk.values[key] for name, key in self._keys.items() if key in walk.values}
+        try:
+            walk.lower(self._number, inputs[:count], wanted)
+        except PlanEnd:
+            builder.named = self._named(walk)
+            raise
+        named = self._named(walk)
         for bundle in state:
             named[bundle.spec.name] = bundle.joined(
                 builder, [walk.values[x] for x in bundle.members]
             )
         return named
+
+    def _named(self, walk: Walk) -> dict[str, Tensor]:
+        return {name: walk.values[key] for name, key in self._keys.items() if key in walk.values}
 
     def _spec(self, index: int) -> TensorSpec:
         tensor = self._main.graph.tensors[index]
