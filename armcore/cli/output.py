@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from rich import box
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
 from rich.text import Text
 
-from armcore.profiler.table import Column, Record, printable
-
-_UNLIMITED = 10_000
+from armcore.profiler.layout import Column, Record, fitted, terminal_width
+from armcore.profiler.names import cells, printable
 
 
 class _Console(Console):
@@ -26,19 +23,17 @@ def print_line(text: str = "", style: str = "") -> None:
 
 
 def print_table(columns: Sequence[Column], records: Sequence[Record]) -> None:
-    """Figures are never cut short: a table too wide for the terminal folds its first column."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for column in columns:
-        table.add_column(column.title, justify="right" if column.numeric else "left", no_wrap=True)
-    for record in records:
-        table.add_row(*(Text("\n".join(column.lines(record))) for column in columns))
-    terminal, wide = Console(), _Console(width=_UNLIMITED)
-    excess = wide.measure(table).maximum - terminal.width
-    if terminal.is_terminal and excess > 0 and records:
-        first = table.columns[0]
-        longest = max(len(line) for record in records for line in columns[0].lines(record))
-        first.no_wrap, first.overflow, first.max_width = False, "fold", max(longest - excess, 32)
-    wide.print(table)
+    """Figures are never cut short. To fit the terminal, it shortens the columns of names and leaves
+    out those that have a rank."""
+    print_rows(fitted(columns, records, terminal_width()))
+
+
+def print_rows(lines: Sequence[str]) -> None:
+    """The first has the titles."""
+    if lines:
+        print_line(lines[0], "bold")
+        rule = "-" * max(map(cells, lines))
+        _Console().print(Text("\n".join([rule, *lines[1:]])), soft_wrap=True)
 
 
 @contextmanager

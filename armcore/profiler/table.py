@@ -2,83 +2,160 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
 
-Record = dict[str, Any]
+from armcore.profiler.layout import UNLIMITED, Column, Record, fitted
+from armcore.profiler.names import JOINT, distinct, printable
+from armcore.profiler.views import viewed
 
-
-class Column(NamedTuple):
-    title: str
-    cell: Callable[[Record], str]
-    numeric: bool = True
-
-    def lines(self, record: Record) -> list[str]:
-        """The cell as safe text. The parts of a fused layer each get a line."""
-        return printable(self.cell(record)).replace(" + ", "\n+ ").split("\n")
+__all__ = ["COLUMNS", "Column", "Record", "printable", "shape_text"]
 
 
-def printable(text: str) -> str:
-    """`text` with control characters spelled out, so that it cannot drive a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+def shape_text(shape: Sequence[int] | None) -> str:
+    return "-" if shape is None else "x".join(map(str, shape)) or "scalar"
 
 
-def shape_text(shape: Sequence[int]) -> str:
-    return "x".join(map(str, shape)) or "scalar"
+def _shapes_text(shapes: Sequence[Sequence[int]]) -> str:
+    return JOINT.join(map(shape_text, shapes)) or "-"
 
 
-COLUMNS = (
-    Column("layer", lambda r: r["name"], numeric=False),
-    Column("kernel", lambda r: r["kernel"], numeric=False),
-    Column("input", lambda r: " + ".join(map(shape_text, r["input_shapes"])), numeric=False),
-    Column("output", lambda r: shape_text(r["output_shape"]), numeric=False),
-    Column("calls", lambda r: str(r["calls"])),
+_TIME = (
     Column("us", lambda r: f"{r['time_us']:.1f}"),
     Column("share", lambda r: f"{r['share']:.1%}"),
-    Column("GFLOP/s", lambda r: f"{r['gflops']:.1f}" if r["flops"] else "-"),
-    Column("GB/s", lambda r: f"{r['gbps']:.1f}"),
-    Column("windows", lambda r: str(r["sub_windows"])),
-    Column("mws", lambda r: str(r["mws"])),
-    Column("scratch", lambda r: str(r["working_size"])),
-    Column("imbalance", lambda r: f"{r['imbalance']:.0%}" if r["threads"] > 1 else "-"),
 )
+_RATES = (
+    Column("GFLOP/s", lambda r: f"{r['gflops']:.1f}" if r["flops"] else "-", rank=1),
+    Column("GB/s", lambda r: f"{r['gbps']:.1f}" if r["bytes"] else "-", rank=4),
+)
+COLUMNS = (
+    Column("layer", lambda r: r["name"], numeric=False, is_name=True),
+    Column("kernel", lambda r: r["kernel"], numeric=False, is_name=True),
+    Column("operator", lambda r: r["operator"], numeric=False, rank=10, is_name=True),
+    Column("input", lambda r: _shapes_text(r["input_shapes"]), numeric=False, rank=6),
+    Column("output", lambda r: shape_text(r["output_shape"]), numeric=False, rank=3),
+    Column("calls", lambda r: str(r["calls"]), rank=2),
+    *_TIME,
+    *_RATES,
+    Column("windows", lambda r: str(r["sub_windows"]), rank=7),
+    Column("mws", lambda r: str(r["mws"]), rank=8),
+    Column("scratch", lambda r: str(r["working_size"]), rank=9),
+    Column("imbalance", lambda r: f"{r['imbalance']:.0%}" if r["threads"] > 1 else "-", rank=5),
+)
+_LAST = 11
 
 
-def total(records: Sequence[Record]) -> str:
-    if not records:
-        return "No operator calls were recorded."
+def _columns(records: Sequence[Record], by: str | None) -> Sequence[Column]:
+    """A column that says the same of every layer is the first to be left out."""
+    if by is not None:
+        name = Column(by, lambda r: r["name"], numeric=False, is_name=True)
+        return name, Column("layers", lambda r: str(r["layers"])), *_TIME, *_RATES
+    return [
+        column._replace(rank=_LAST)
+        if column.title in ("calls", "imbalance") and len(set(map(column.cell, records))) == 1
+        else column
+        for column in COLUMNS
+    ]
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def _total(records: Sequence[Record]) -> str:
     milliseconds = sum(record["time_us"] for record in records) / 1e3
-    return f"{len(records)} layer{'s' * (len(records) > 1)}, {milliseconds:.3f} ms"
+    return f"{_counted(len(records), 'layer')}, {milliseconds:.3f} ms"
 
 
-def as_text(records: Sequence[Record]) -> str:
-    rows = [tuple(column.title for column in COLUMNS)]
-    for record in records:
-        rows += zip_longest(*(column.lines(record) for column in COLUMNS), fillvalue="")
-    columns = []
-    for column, cells in zip(COLUMNS, zip(*rows, strict=True), strict=True):
-        width = max(map(len, cells))
-        columns.append([c.rjust(width) if column.numeric else c.ljust(width) for c in cells])
-    lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)] if records else []
-    return "\n".join([*lines, total(records)])
+def times_text(title: str, times: Mapping[str, float]) -> str:
+    """`times` are as `Profile.times` gives them."""
+    places = 3 if times["wall_ms"] < 10 else 1
+    parts = [f"{key[:-3]} {value:.{places}f}" for key, value in times.items() if value][1:]
+    return f"{title} {times['wall_ms']:.{places}f} ms: {', '.join(parts)}"
 
 
-def as_html(records: Sequence[Record]) -> str:
-    from html import escape
+class View:
+    """The rows that were asked for, of all a profile's `records`."""
 
-    def row(tag: str, texts: Sequence[str]) -> str:
-        cells = (
-            f'<{tag} style="text-align:{"right" if column.numeric else "left"}">'
-            f"{escape(text)}</{tag}>"
-            for column, text in zip(COLUMNS, texts, strict=True)
+    def __init__(
+        self,
+        records: Sequence[Record],
+        sort: str | None = None,
+        top: int | None = None,
+        by: str | None = None,
+        counts_calls: bool = True,
+    ) -> None:
+        self.rows = viewed(records, sort, top, by)
+        self._columns = [c for c in _columns(records, by) if counts_calls or c.title != "calls"]
+        self._among = self.rows if by else records
+        self.caption = _total(records) if records else "No operator calls were recorded."
+        if counts_calls and any(record["calls"] > 1 for record in records):
+            self.caption += " for one call of each"
+        if len(self.rows) < len({record[by] for record in records} if by else records):
+            share = sum(row["share"] for row in self.rows)
+            self.caption = f"The slowest {len(self.rows)}: {share:.1%} of {self.caption}"
+
+    def lines(self, width: int) -> list[str]:
+        return fitted(self._columns, self.rows, width, self._among) if self.rows else []
+
+    def html(self, notes: Sequence[str]) -> str:
+        from html import escape
+
+        def row(tag: str, texts: Sequence[str]) -> str:
+            cells = (
+                f'<{tag} style="text-align:{"right" if column.numeric else "left"}">'
+                f"{escape(text)}</{tag}>"
+                for column, text in zip(self._columns, texts, strict=True)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        labels = distinct([record["name"] for record in self._among], UNLIMITED)
+        names = dict(zip(map(id, self._among), labels, strict=True))
+        head = row("th", [column.title for column in self._columns])
+        body = "".join(
+            row(
+                "td",
+                [" ".join(x) for x in (names[id(r)], *(c.lines(r) for c in self._columns[1:]))],
+            )
+            for r in self.rows
         )
-        return f"<tr>{''.join(cells)}</tr>"
+        # The classes stop Jupyter from typesetting what stands between dollar signs.
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><caption>{"; ".join(notes)}</caption>'
+            f"<thead>{head}</thead><tbody>{body}</tbody></table>"
+        )
 
-    head = row("th", [column.title for column in COLUMNS])
-    body = "".join(row("td", [" ".join(c.lines(record)) for c in COLUMNS]) for record in records)
-    # The classes stop Jupyter from typesetting what stands between dollar signs.
-    return (
-        f'<table class="tex2jax_ignore mathjax_ignore"><caption>{total(records)}</caption>'
-        f"<thead>{head}</thead><tbody>{body}</tbody></table>"
-    )
+
+def wrapped(notes: Sequence[str], width: int) -> list[str]:
+    """On one line if they fit."""
+    from textwrap import wrap
+
+    if len(together := "; ".join(notes)) <= width:
+        return [together]
+    return [line for note in notes for line in wrap(note, width, subsequent_indent="  ")]
+
+
+class Table(str):
+    """Text that a prompt shows without quotes, and a notebook as HTML."""
+
+    __slots__ = ("html",)
+    html: str
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+
+def as_csv(records: Sequence[Record]) -> bytes:
+    """Shapes read as in the table. Names may hold any character, so a list of them is JSON."""
+    import csv
+    import io
+    import json
+
+    spelled = {"input_shapes": _shapes_text, "output_shape": shape_text, "tensors": json.dumps}
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerows(map(list, records[:1]))
+    writer.writerows([spelled[k](x) if k in spelled else x for k, x in r.items()] for r in records)
+    return text.getvalue().encode(errors="backslashreplace")

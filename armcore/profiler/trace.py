@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from armcore.profiler.events import launch, spans
-from armcore.runtime.recording import Call
+from armcore.runtime.recording import Call, Period
 
 
-def chrome_trace(calls: Sequence[Call]) -> dict[str, Any]:
-    origin = min((launch(call).start for call in calls), default=0)
+def chrome_trace(calls: Sequence[Call], periods: Sequence[Period]) -> dict[str, Any]:
+    origin = min((x.start for x in (*map(launch, calls), *periods)), default=0)
     events = [
         {
             "name": call.name,
@@ -23,7 +23,8 @@ def chrome_trace(calls: Sequence[Call]) -> dict[str, Any]:
             "args": {
                 "kernel": call.kernel.name,
                 "sub_window": index,
-                "output_shape": call.output.shape,
+                "output_shape": call.output.shape if call.output else None,
+                "tensors": call.tensors,
             },
         }
         for call in calls
@@ -35,4 +36,15 @@ def chrome_trace(calls: Sequence[Call]) -> dict[str, Any]:
         {"name": "thread_name", "ph": "M", "pid": 1, "tid": n + 1, "args": {"name": f"thread {n}"}}
         for n in threads
     ]
-    return {"traceEvents": names + events, "displayTimeUnit": "ns"}
+    # As asynchronous events, they get a track of their own and leave the threads' to sub-windows.
+    phases = [
+        {"name": phase, "cat": "phase", "ph": edge, "ts": (at - origin) / 1e3, "pid": 1, "id": 1}
+        for at, edge, phase in _edges(periods)
+    ]
+    return {"traceEvents": names + phases + events, "displayTimeUnit": "ns"}
+
+
+def _edges(periods: Sequence[Period]) -> list[tuple[int, str, str]]:
+    starts = [(period.start, "b", period.phase) for period in reversed(periods)]
+    ends = [(period.end, "e", period.phase) for period in periods]
+    return sorted([*starts, *ends], key=lambda edge: edge[0])

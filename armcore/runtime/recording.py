@@ -24,6 +24,7 @@ class Call(NamedTuple):
     timing: Array
     operator: str = ""  # In a model. A lone operator's is its name.
     tensors: tuple[str, ...] = ()  # Those that a model's layer writes.
+    part: int = 0  # Tells apart the launches of a plan that share a name.
 
 
 class Period(NamedTuple):

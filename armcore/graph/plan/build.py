@@ -14,6 +14,7 @@ from armcore.graph.limits import Limits
 from armcore.graph.plan import bands
 from armcore.graph.plan.arena import lay_out
 from armcore.graph.plan.emission import Sized
+from armcore.graph.plan.labels import Label, joined
 from armcore.graph.plan.placement import Place, Placement, Step, Storage
 from armcore.graph.plan.plan import ARENA, FIRST_INPUT, PRESET, Launch, Plan, segments
 from armcore.ops.constants import Constant
@@ -25,7 +26,7 @@ from armcore.runtime.tensor import Array, TensorInfo, aligned_copy, aligned_empt
 class _Step(NamedTuple):
     """As a placed Step, with numbers for its tensors' infos and storages, and offsets' slots."""
 
-    name: str
+    label: Label
     work: Any
     is_kernel: bool
     written: int
@@ -52,14 +53,14 @@ def _joined(steps: Sequence[_Step], kernel: Kernel) -> tuple[_Step, Kernel]:
     """One step from the first's input to the last's output, with the last's residual."""
     columns = zip(steps[0][4:], steps[-1][4:], strict=True)
     operands = [(last[0], first[1], *last[2:]) for first, last in columns]
-    return _Step(" + ".join([step.name for step in steps]), None, True, 1, *operands), kernel
+    return _Step(joined([step.label for step in steps]), None, True, 1, *operands), kernel
 
 
 def _configured(steps: Sequence[_Step], infos: list[TensorInfo], values: Values) -> _Configured:
     result, errors = [], LayerErrors("")
     with errors:
         for step in steps:
-            errors.name, work = step.name, step.work
+            errors.name, work = step.label.name, step.work
             if type(work) is Sized:
                 work = work.bound(values)
             if step.is_kernel:
@@ -142,7 +143,7 @@ class Build:
         def launch(step: _Step, work: Any) -> Launch:
             places = zip(step.storages, step.offsets, strict=True)
             where = [(self._buffers[at], offsets[at] + values[slot]) for at, slot in places]
-            return step.name, work, step.written, [infos[number] for number in step.infos], where
+            return step.label, work, step.written, [infos[number] for number in step.infos], where
 
         preset = aligned_empty(preset_size, np.uint8)
         unused = [preset] * (self._inputs + len(outputs))

@@ -15,6 +15,7 @@ import numpy as np
 
 from armcore.graph.ir.nodes import Graph, LayerErrors, Node, Tensor
 from armcore.graph.plan.emission import Work, emitted
+from armcore.graph.plan.labels import Label, TensorNames, operator_name
 from armcore.ops.constants import Constant
 from armcore.ops.movement.copy import Concat, Copy, copying
 from armcore.ops.op import Fact, Openness
@@ -46,12 +47,16 @@ class Place(NamedTuple):
 class Step(NamedTuple):
     """The first `written` places are outputs. `node` is None for a copy that placement adds."""
 
-    name: str
+    label: Label
     work: Callable[..., Any]
     is_kernel: bool
     places: tuple[Place, ...]
     written: int = 1
     node: Node | None = None
+
+    @property
+    def name(self) -> str:
+        return self.label.name
 
 
 def _dense(shape: Shape, dtype: np.dtype[Any]) -> TensorInfo:
@@ -69,8 +74,10 @@ def _new_place(x: Fact, is_preset: bool = False) -> Place:
 class Placement:
     """`steps` compute the graph, from the places in `inputs` to those in `outputs`."""
 
-    def __init__(self, graph: Graph, names: Sequence[str], openness: Openness) -> None:
-        self._openness = openness
+    def __init__(
+        self, graph: Graph, names: Sequence[str], openness: Openness, tensor_names: TensorNames
+    ) -> None:
+        self._openness, self._tensor_names = openness, tensor_names
         self._producers = {x: node for node in graph.nodes for x in node.outputs}
         self._readers: defaultdict[Tensor, list[Node]] = defaultdict(list)
         self._viewed = {x.base for x in graph.outputs if x.plain.is_view}
@@ -98,7 +105,7 @@ class Placement:
             with LayerErrors(node.name):
                 self._emit(node)
         for name, x, place in zip(names, graph.outputs, self.outputs, strict=True):
-            self._copy(name, x.plain, place)
+            self._copy(Label(name, "Copy", (name,) * (name in tensor_names)), x.plain, place)
 
     def _note_read(self, node: Node, x: Tensor) -> None:
         self._readers[x.base].append(node)
@@ -147,15 +154,16 @@ class Placement:
         key = (x.base, x.layout.key)
         if key not in self._copies:
             self._copies[key] = _new_place(x, x.base not in self._varying)
-            self._copy(f"{node.name} (input)", x, self._copies[key])
+            self._copy(Label(f"{node.name} (input)", "Copy", ()), x, self._copies[key])
         return self._copies[key]
 
     def _emit(self, node: Node) -> None:
         if type(node.op) is Concat:
             for x, slot in self._slots(node):
-                self._copy(node.name, x, slot)
+                self._copy(self._label(node, node.outputs), x, slot)
         elif type(node.op) is Copy:
-            self._copy(node.name, node.inputs[0].plain, self._homes[node.output])
+            label = self._label(node, node.outputs)
+            self._copy(label, node.inputs[0].plain, self._homes[node.output])
         else:
             for work in emitted(node, self._openness):
                 self._add_step(node, work)
@@ -168,10 +176,15 @@ class Placement:
             else:  # A temporary.
                 is_preset = node.output not in self._varying
                 places.append(self._homes.setdefault(x, _new_place(x, is_preset)))
-        written = max(1, sum(x in node.outputs for x in work.operands[: len(node.outputs)]))
-        self.steps.append(Step(node.name, work.function, work.is_kernel, (*places,), written, node))
+        outputs = [x for x in work.operands[: len(node.outputs)] if x in node.outputs]
+        label, written = self._label(node, outputs), max(1, len(outputs))
+        self.steps.append(Step(label, work.function, work.is_kernel, (*places,), written, node))
 
-    def _copy(self, name: str, x: Tensor, target: Place) -> None:
+    def _label(self, node: Node, outputs: Sequence[Fact]) -> Label:
+        tensors = [name for x in outputs for name in self._tensor_names.of(x)]
+        return Label(node.name, operator_name(node.op), tuple(tensors))
+
+    def _copy(self, label: Label, x: Tensor, target: Place) -> None:
         """Copies `x` unless it is there already. Each factor of its layout becomes an axis."""
         if not x.size:
             return
@@ -189,7 +202,7 @@ class Placement:
             ]
             target = target.moved(0, sizes, target_strides)
         if source.storage is not target.storage or source.offset != target.offset:
-            self.steps.append(Step(name, *copying(len(x.layout.factors)), (target, source)))
+            self.steps.append(Step(label, *copying(len(x.layout.factors)), (target, source)))
 
 
 def _accepts(node: Node, x: Tensor, place: Place) -> bool:

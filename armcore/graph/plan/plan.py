@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from armcore._native.scheduler import Program, aligned_empty
 from armcore.graph.plan.arena import Arenas
+from armcore.graph.plan.labels import Label
 from armcore.ops.faults import Fault
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.recording import Call, recording
@@ -25,8 +27,8 @@ ARENA, PRESET, FIRST_INPUT = range(3)
 _NUMPY = Kernel("numpy", (0, b""), [(0, 1, 1)], split_dimension=0)
 
 Address = tuple[int, int]  # A buffer, and a byte offset into it.
-# A name, a Kernel or a Python function, the number of outputs, and each tensor's info and address.
-Launch = tuple[str, Any, int, list[TensorInfo], list[Address]]
+# A Label, a Kernel or Python function, the number of outputs, and each tensor's info and address.
+Launch = tuple[Label, Any, int, list[TensorInfo], list[Address]]
 
 
 class PlannedLayer(NamedTuple):
@@ -51,9 +53,16 @@ class _PythonCall:
             np.ndarray(info.shape, info.dtype, buffers[buffer], offset, info.strides)
             for info, (buffer, offset) in self._tensors
         ]
-        self._function(*arrays)
+        if not timed:
+            self._function(*arrays)
+            return None
+        token = recording.set(None)  # Any kernels that it launches are part of its own time.
+        try:
+            self._function(*arrays)
+        finally:
+            recording.reset(token)
         end = time.monotonic_ns()
-        return [np.array([(-1, start, end), (0, start, end)], np.int64)] if timed else None
+        return [np.array([(-1, start, end), (0, start, end)], np.int64)]
 
 
 class _CheckedProgram:
@@ -62,11 +71,11 @@ class _CheckedProgram:
     def __init__(self, launches: Sequence[Launch]) -> None:
         self._messages: list[str] = []
         steps = []
-        for name, kernel, _, _, where in launches:
+        for label, kernel, _, _, where in launches:
             places = [(buffer + 1, offset) for buffer, offset in where]
             if type(kernel.keep) is Fault:
                 places.append((0, len(self._messages)))
-                self._messages.append(f"layer {name!r}: {kernel.keep.message}")
+                self._messages.append(f"layer {label.name!r}: {kernel.keep.message}")
             steps.append((kernel, places))
         self._program = Program(steps)
 
@@ -123,15 +132,19 @@ class Plan:
     def layers(self) -> tuple[PlannedLayer, ...]:
         return tuple(
             PlannedLayer(name, kernel.name, tuple(info.shape for info in inputs), output.shape)
-            for name, kernel, inputs, output in self._calls
+            for (name, kernel, inputs, output), _ in self._calls
         )
 
     @cached_property
-    def _calls(self) -> list[tuple[str, Kernel, tuple[TensorInfo, ...], TensorInfo]]:
-        return [
-            (name, work if type(work) is Kernel else _NUMPY, tuple(infos[written:]), infos[0])
-            for name, work, written, infos in self._launches
-        ]
+    def _calls(self) -> list[tuple[tuple[str, Kernel, tuple[TensorInfo, ...], TensorInfo], Any]]:
+        """The fields of each launch's Call that stand before its timing, and those after."""
+        calls, earlier = [], Counter[str]()
+        for (name, operator, tensors), work, written, infos in self._launches:
+            kernel = work if type(work) is Kernel else _NUMPY
+            described = name, kernel, tuple(infos[written:]), infos[0]
+            calls.append((described, (operator, tensors, earlier[name])))
+            earlier[name] += 1
+        return calls
 
     def _run(self, inputs: list[Array], arenas: Arenas) -> list[Array]:
         """`inputs` are contiguous."""
@@ -144,6 +157,7 @@ class Plan:
                 segment.run(buffers, threads, False)
         else:
             timings = [t for segment in self._segments for t in segment.run(buffers, threads, True)]
-            calls += [Call(*call, t) for call, t in zip(self._calls, timings, strict=True)]
+            timed = zip(self._calls, timings, strict=True)
+            calls += [Call(*before, timing, *after) for (before, after), timing in timed]
         arenas.give_back(arena)
         return outputs

@@ -16,6 +16,7 @@ from armcore.graph.limits import Limits
 from armcore.graph.plan import overrides
 from armcore.graph.plan.bands import with_runs_gathered
 from armcore.graph.plan.build import Build
+from armcore.graph.plan.labels import TensorNames, unrounded
 from armcore.graph.plan.placement import Placement
 from armcore.graph.plan.plan import Plan
 from armcore.graph.plan.precision import at_precision
@@ -172,25 +173,36 @@ class Planner:
         return self._built(shapes, names, Cuts(past, names), program)
 
     def _built(self, shapes: Shapes, names: Names, cuts: Cuts, program: SizeProgram) -> Build:
-        graph, alone = self.fused(shapes, names, cuts)
+        graph, alone, tensor_names = self._rewritten(shapes, names, cuts)
         if cut := graph.cut:
             names = (f"{cut.layer} (input)",) * len(graph.outputs)
-        placed = Placement(graph, names, Openness.ANY if cuts.give_sizes else self._openness)
+        openness = Openness.ANY if cuts.give_sizes else self._openness
+        placed = Placement(graph, names, openness, tensor_names)
         options = self.options
         return Build(placed, program, alone if options.optimize else None, options.limits, cut)
 
     def fused(self, shapes: Shapes, names: Names, cuts: Cuts) -> tuple[Graph, set[str]]:
         """The layers as they will run, and the names of those whose kernel is forced."""
+        return self._rewritten(shapes, names, cuts)[:2]
+
+    def _rewritten(
+        self, shapes: Shapes, names: Names, cuts: Cuts
+    ) -> tuple[Graph, set[str], TensorNames]:
         options = self.options
         builder, graph = self._lowered(shapes, names, cuts)
-        cut = graph.cut
+        cut, lowered = graph.cut, builder.take_nodes()
         if options.optimize:
             graph = with_runs_gathered(optimized(with_integer_layers(graph, builder), builder))
-        graph = at_precision(graph._replace(cut=cut), options.precision)
+        graph = self._at_precision(graph._replace(cut=cut))
         is_whole = not (cut or cuts.bypassed) and {x.name for x in self.source.outputs} <= {*names}
-        return overrides.with_overrides(
+        graph, alone = overrides.with_overrides(
             graph, options.kernels, lenient=options.unpickled, is_whole=is_whole
         )
+        replaced = unrounded(lowered, graph) | builder.replaced
+        return graph, alone, TensorNames(self.source.tensor_names, builder.named, replaced)
+
+    def _at_precision(self, graph: Graph) -> Graph:
+        return at_precision(graph, self.options.precision)
 
     def _lowered(self, shapes: Shapes, names: Names, cuts: Cuts) -> tuple[Builder, Graph]:
         options, cut = self.options, None
@@ -200,7 +212,7 @@ class Planner:
         inputs = [builder.tensor(shape, spec.dtype, spec.quantization) for shape, spec in specs]
         cuts.start_from(inputs)
         try:
-            named = self.source.lower(builder, inputs)
+            named = builder.named = self.source.lower(builder, inputs)
             overrides.check_names(options.kernels, builder.nodes, cuts.bypassed)
             results = [_named_tensor(named, name) for name in names]
         except PlanEnd as end:
