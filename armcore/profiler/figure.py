@@ -148,8 +148,7 @@ def _draw_roofline(
     axes.grid(alpha=0.3)
     layers = [record for record in records if record["flops"] and record["bytes"]]
     used = [roofs.FMA, *(unit for layer in layers for unit in roofs.units(layer["kernel"]))]
-    measured = {unit: roofs.roof_gflops(unit, threads) for unit in dict.fromkeys(used)}
-    heights = {unit: height for unit, height in measured.items() if height}
+    heights = roofs.measured(used, threads)
     markers = dict(zip(heights, cycle(_MARKERS)))
     dots = {id(layer): _position(layer) for layer in layers}
     for unit, marker in markers.items():

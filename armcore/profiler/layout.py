@@ -46,14 +46,11 @@ def fitted(
     If the first column is of names, no two read alike. A record's reads the same in any selection
     from `among`, which holds the very same dicts.
     """
-    widths = _widths(columns, records, width)
+    widths = _widths(columns, records, width, among or records)
     table = []
     for column, room in widths.items():
         if column.is_name and column is columns[0]:
-            rows = records if among is None else among
-            labels = distinct(list(map(column.cell, rows)), room)
-            by_row = dict(zip(map(id, rows), labels, strict=True))
-            texts = [by_row[id(record)] for record in records]
+            texts = labels(column, records, room, among or records)
         else:
             texts = shortened(list(map(column.cell, records)), room + 2 * (not column.is_name))
         table.append([[column.title], *texts])
@@ -66,12 +63,24 @@ def fitted(
     return [_SPACE.join(line).rstrip() for line in zip(*padded, strict=True)]
 
 
-def _widths(columns: Sequence[Column], records: Sequence[Record], width: int) -> dict[Column, int]:
+def labels(
+    column: Column, records: Sequence[Record], width: int, among: Sequence[Record]
+) -> list[list[str]]:
+    """The lines of each record's name in `column`, told apart from all the others `among`."""
+    by_row = dict(zip(map(id, among), distinct(list(map(column.cell, among)), width), strict=True))
+    return [by_row[id(record)] for record in records]
+
+
+def _widths(
+    columns: Sequence[Column], records: Sequence[Record], width: int, among: Sequence[Record]
+) -> dict[Column, int]:
     """The columns that are shown, and the room that each may take."""
     full = {}
     for column in columns:
-        texts = list(map(column.cell, records))
-        split = distinct(texts, UNLIMITED) if column is columns[0] else map(lines, texts)
+        if column.is_name and column is columns[0]:
+            split = labels(column, records, UNLIMITED, among)
+        else:
+            split = list(map(column.lines, records))
         full[column] = max([len(column.title), *(cells(x) for text in split for x in text)])
     fair = max(width // 3, 28)
     widths = {c: min(size, fair) if c.is_name else size for c, size in full.items()}

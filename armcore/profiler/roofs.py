@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Callable, Iterable
 from contextvars import Context
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,20 +16,22 @@ from armcore.ops.matmul.engines import ENGINES
 from armcore.profiler.events import nanoseconds
 from armcore.profiler.names import JOINT
 from armcore.runtime.cpu import ISA
-from armcore.runtime.peak import fma_gflops
+from armcore.runtime.peak import peak_gflops
 
 
 class Unit(NamedTuple):
-    """One way to multiply, and what a layer must be to use it."""
+    """One way to multiply: with the target's own instructions, which do `taps` products in a lane,
+    or on an engine, which a layer of this type and precision may use."""
 
     title: str
-    dtype: str
+    taps: int = 0
+    dtype: str = "float32"
     precision: str = "highest"
 
 
-FMA = Unit("float32 FMA", "float32")
-QUADS = Unit("8-bit dot products", "int8")
-PAIRS = Unit("8-bit, as int16 pairs", "int8")
+FMA = Unit("float32 FMA", 1)
+QUADS = Unit("8-bit dot products", 4)
+PAIRS = Unit("8-bit, as int16 pairs", 2)
 _TITLES = {
     "amx": "AMX, 8-bit",
     "amx_bf16": "AMX, bfloat16",
@@ -38,7 +43,7 @@ _TITLES = {
     "int16": "scaled int16",
 }
 _ENGINES = {
-    engine.name: Unit(_TITLES.get(engine.name, engine.name), engine.dtypes[-1], engine.precision)
+    engine.name: Unit(_TITLES.get(engine.name, engine.name), 0, engine.dtypes[-1], engine.precision)
     for engine in ENGINES
 }
 _MULTIPLIES_BYTES = re.compile(r"[us]8_(gemm_|product_|winograd_|direct_|native|\d+x\d+_s\d)")
@@ -46,7 +51,8 @@ _WINOGRAD = re.compile(r"winograd_(\d+)x(\d+)_(\d+)x(\d+)")
 # Weights (KH, KW, Cin, Cout), and each thread's image. They stay in L2, and are deep and wide
 # enough to hide the conversion of inputs and the finishing of results.
 _PRODUCTS = ((1, 1, 1024, 128), (12, 16)), ((3, 3, 128, 128), (14, 34))
-_REPEATS = 25
+_ROUNDS = 15
+_PEAK_ITERATIONS = 100_000  # Far shorter than a time slice.
 
 
 def units(kernel: str) -> list[Unit]:
@@ -71,31 +77,42 @@ def executed_share(kernel: str) -> float:
     return (rows + height - 1) * (columns + width - 1) / (rows * columns * height * width)
 
 
-def roof_gflops(unit: Unit, threads: int) -> float | None:
-    """The FMA's peak, or the speed of the unit's best product from the cache. None if this
-    process has no kernel for it."""
-    if unit == FMA:
-        return fma_gflops(threads, repeats=30)
-    # In a context of its own, so that no open profile sees it.
-    rates = [Context().run(_product_gflops, unit, threads, *shapes) for shapes in _PRODUCTS]
-    return max(rates) or None
+def measured(wanted: Iterable[Unit], threads: int) -> dict[Unit, float]:
+    """The roof, in GFLOP/s, of each unit that this process can use. They take turns, so that each
+    meets the machine's quietest moment."""
+
+    def measure() -> dict[Unit, float]:
+        with ac.num_threads(threads):
+            trials = {unit: _trials(unit, threads) for unit in dict.fromkeys(wanted)}
+            best = dict.fromkeys(trials, 0.0)
+            for _, unit in itertools.product(range(_ROUNDS), trials):
+                best[unit] = max([best[unit], *(trial() for trial in trials[unit])])
+        return {unit: rate for unit, rate in best.items() if rate}
+
+    return Context().run(measure)  # No open profile sees it.
 
 
-def _product_gflops(unit: Unit, threads: int, filters: Any, image: tuple[int, int]) -> float:
+def _trials(unit: Unit, threads: int) -> list[Callable[[], float]]:
+    """The target's instructions are timed alone, and an engine's in its best products."""
+    if unit.taps:
+        return [partial(peak_gflops, unit.taps, threads, 8, _PEAK_ITERATIONS)]
     keywords: dict[str, Any] = {"precision": unit.precision}
     if unit.dtype != "float32":
-        keywords |= dict.fromkeys(
-            ("input_quant", "weight_quant", "output_quant"), ac.Quantization(0.01, 0)
-        )
-    weights, x = np.ones(filters, unit.dtype), np.ones((threads, *image, filters[2]), unit.dtype)
-    known = ac.Conv2d(weights, **keywords).kernels(x.shape, x.dtype)
-    tiles = [k for k in known if k.method == "gemm" and units(k.name) == [unit]]
-    best = 0.0
-    for tile in sorted(tiles, key=lambda tile: tile.estimate)[:2]:
-        op = ac.Conv2d(weights, kernel=tile.name, **keywords)
-        out = op(x)
-        with ac.num_threads(threads), ac.profile() as profile:
-            for _ in range(_REPEATS):
-                op(x, out)
-        best = max(best, *(call.kernel.flops / nanoseconds(call) for call in profile._calls))
-    return best
+        quants = "input_quant", "weight_quant", "output_quant"
+        keywords |= dict.fromkeys(quants, ac.Quantization(0.01, 0))
+    trials: list[Callable[[], float]] = []
+    for filters, image in _PRODUCTS:
+        weights = np.ones(filters, unit.dtype)
+        x = np.ones((threads, *image, filters[2]), unit.dtype)
+        known = ac.Conv2d(weights, **keywords).kernels(x.shape, x.dtype)
+        tiles = [tile for tile in known if units(tile.name) == [unit]]
+        for tile in sorted(tiles, key=lambda tile: tile.estimate)[:2]:
+            op = ac.Conv2d(weights, kernel=tile.name, **keywords)
+            trials.append(partial(_product_gflops, op, x))
+    return trials
+
+
+def _product_gflops(op: ac.Conv2d, x: Any) -> float:
+    with ac.profile() as profile:
+        op(x, op(x, op(x)))
+    return float(max(call.kernel.flops / nanoseconds(call) for call in profile._calls))

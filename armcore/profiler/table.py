@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from armcore.profiler.layout import UNLIMITED, Column, Record, fitted
-from armcore.profiler.names import JOINT, distinct, printable
+from armcore.profiler.layout import UNLIMITED, Column, Record, fitted, labels
+from armcore.profiler.names import JOINT, printable
 from armcore.profiler.views import viewed
 
 __all__ = ["COLUMNS", "Column", "Record", "printable", "shape_text"]
@@ -49,11 +49,13 @@ def _columns(records: Sequence[Record], by: str | None) -> Sequence[Column]:
     if by is not None:
         name = Column(by, lambda r: r["name"], numeric=False, is_name=True)
         return name, Column("layers", lambda r: str(r["layers"])), *_TIME, *_RATES
+    in_model = any(record["operator"] != record["name"] for record in records)
     return [
         column._replace(rank=_LAST)
         if column.title in ("calls", "imbalance") and len(set(map(column.cell, records))) == 1
         else column
         for column in COLUMNS
+        if in_model or column.title != "operator"
     ]
 
 
@@ -108,15 +110,12 @@ class View:
             )
             return f"<tr>{''.join(cells)}</tr>"
 
-        labels = distinct([record["name"] for record in self._among], UNLIMITED)
-        names = dict(zip(map(id, self._among), labels, strict=True))
+        first, *others = self._columns
+        names = labels(first, self.rows, UNLIMITED, self._among)
         head = row("th", [column.title for column in self._columns])
         body = "".join(
-            row(
-                "td",
-                [" ".join(x) for x in (names[id(r)], *(c.lines(r) for c in self._columns[1:]))],
-            )
-            for r in self.rows
+            row("td", [" ".join(lines) for lines in (name, *(c.lines(record) for c in others))])
+            for name, record in zip(names, self.rows, strict=True)
         )
         # The classes stop Jupyter from typesetting what stands between dollar signs.
         return (

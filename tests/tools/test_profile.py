@@ -35,7 +35,9 @@ def test_figures_follow_from_the_timings():
     (record,) = profile_of([(-1, 0, 4000), (0, 0, 1000), (1, 0, 1000), (0, 1000, 3000)]).records()
     assert record == {
         "name": "layer",
+        "operator": "layer",
         "kernel": "made_up",
+        "tensors": (),
         "input_shapes": ((10, 10),),
         "output_shape": (10, 10),
         "dtype": "float32",

@@ -80,13 +80,8 @@ def unrounded(lowered: Iterable[Node], graph: Graph) -> dict[Tensor, Tensor]:
 class TensorNames:
     """The names that `Model.run` has for the tensors of a rewritten graph."""
 
-    def __init__(
-        self,
-        accepted: Iterable[str],
-        named: Mapping[str, Tensor],
-        replaced: Mapping[Tensor, Tensor],
-    ) -> None:
-        self._named = {name: named[name] for name in accepted if name in named}
+    def __init__(self, named: Mapping[str, Tensor], replaced: Mapping[Tensor, Tensor]) -> None:
+        self._named = named
         self._by_base: dict[Fact, list[str]] = {}
         for name, x in self._named.items():
             if x.constant is None:

@@ -199,7 +199,9 @@ class Planner:
             graph, options.kernels, lenient=options.unpickled, is_whole=is_whole
         )
         replaced = unrounded(lowered, graph) | builder.replaced
-        return graph, alone, TensorNames(self.source.tensor_names, builder.named, replaced)
+        fed = {spec.name for spec in self.source.inputs}  # A stream's state is among these.
+        named = {name: x for name, x in builder.named.items() if name not in fed}
+        return graph, alone, TensorNames(named, replaced)
 
     def _at_precision(self, graph: Graph) -> Graph:
         return at_precision(graph, self.options.precision)
