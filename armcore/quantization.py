@@ -56,6 +56,7 @@ class Quantization:
     """real = scale * (q - zero_point). Immutable.
 
     `scale` is one number or one per output channel, and is rounded to float32, as in model files.
+    `zero_point` is the code that stands for 0, and is the same for every channel.
     """
 
     __slots__ = ("_key", "_scale", "_zero_point")

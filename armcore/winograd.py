@@ -56,6 +56,9 @@ class Winograd:
     Each stage returns a stack of matrices, one for each point of the transformed tile, in
     `storage` if that is given. Matrices are padded with zeros as ACL's are, and sizes are in
     elements.
+
+    `input_shape` and `weights_shape` are those of the arrays to come. `padding` is "same" or
+    "valid". `tile` is the size of an output tile: an integer or (rows, columns).
     """
 
     def __init__(
@@ -66,7 +69,11 @@ class Winograd:
         batches, *sizes, channels = self._input_shape
         *kernel, depth, outputs = self._weights_shape
         if depth != channels:
-            raise ValueError(f"weights take {depth} channels; expected the input's {channels}")
+            is_planar = sizes[0] in (depth, kernel[1])
+            hint = ". The shapes look like NCHW, and this takes only NHWC" * is_planar
+            raise ValueError(
+                f"weights take {depth} channels; expected the input's {channels}{hint}"
+            )
         check_choice("padding", padding, ("same", "valid"))
         tile = tuple(n if k > 1 else 1 for n, k in zip(as_pair(tile, "tile"), kernel, strict=True))
         forms = [
@@ -88,6 +95,11 @@ class Winograd:
         self._weights = self._form.points, channels, width
         self._inputs = self._form.points, round_up(self._tiles, 4), channels
         self._products = self._form.points, batches * round_up(per_image, 4), width
+
+    def __repr__(self) -> str:
+        padding = "same" if self._output_shape[1:3] == self._input_shape[1:3] else "valid"
+        shapes = f"{self._input_shape}, {self._weights_shape}"
+        return f"Winograd({shapes}, padding={padding!r}, tile={self._form.tile})"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_form": (self._form.tile, self._form.size)}

@@ -46,7 +46,7 @@ def assert_refused(layer, error, words):
         ({"padding": "full"}, ValueError, "padding.*full"),
         ({"padding": 0.5}, TypeError, "padding"),
         ({"padding": None}, TypeError, "padding"),
-        ({"activation": "gelu"}, ValueError, "activation.*gelu"),
+        ({"activation": "rleu"}, ValueError, "activation.*rleu"),
         ({"activation": (2, 1)}, ValueError, "activation"),
         ({"activation": (np.nan, 1)}, ValueError, "activation"),
         ({"activation": (0, 1, 2)}, ValueError, "activation"),

@@ -7,17 +7,23 @@ from typing import Any
 from armcore.ops.codes import check_choice
 from armcore.ops.conv.base import Convolution
 from armcore.ops.conv.ops import Convolve
+from armcore.ops.keywords import Activation, Order, Paddings, Precision, Sizes, explained
 from armcore.ops.matmul.engines import PRECISIONS
 from armcore.quantization import Quantization
-from armcore.runtime.tensor import Array, as_integer
+from armcore.runtime.kernel import Hints, Mws
+from armcore.runtime.tensor import Array, Shape, as_integer
+
+_MEANINGS = {
+    "weights": "(KH, KW, Cin/groups, Cout), or PyTorch's (Cout, Cin/groups, KH, KW) with "
+    'layout="NCHW". float32, float16, uint8 or int8.',
+    "method": 'Admits only the kernels of one method: "gemm", "winograd", "direct" or, with a '
+    "group for each channel, those of `DepthwiseConv2d`.",
+}
 
 
+@explained(**_MEANINGS)
 class Conv2d(Convolution):
-    """Two-dimensional convolution, by GEMM or Winograd.
-
-    Weights are (KH, KW, Cin / groups, Cout), or PyTorch's (Cout, Cin / groups, KH, KW) with
-    layout="NCHW". A `precision` of "high" or "medium" permits quicker, rounder float32 products.
-    """
+    """Two-dimensional convolution. Call it on images of any size, from any thread."""
 
     def __init__(
         self,
@@ -25,10 +31,10 @@ class Conv2d(Convolution):
         bias: Any = None,
         *,
         groups: int = 1,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        activation: Any = None,
+        stride: Sizes = 1,
+        padding: Paddings = 0,
+        dilation: Sizes = 1,
+        activation: Activation = None,
         input_quant: Quantization | None = None,
         weight_quant: Quantization | None = None,
         output_quant: Quantization | None = None,
@@ -36,8 +42,8 @@ class Conv2d(Convolution):
         layout: str = "NHWC",
         kernel: str | None = None,
         method: str | None = None,
-        precision: str = "highest",
-        order: str = "C",
+        precision: Precision = "highest",
+        order: Order = "C",
     ) -> None:
         fields = self._take_keywords(stride, padding, dilation, layout, order, kernel, method)
         check_choice("precision", precision, PRECISIONS)
@@ -47,11 +53,41 @@ class Conv2d(Convolution):
             order = "Cout, Cin/groups, KH, KW" if layout == "NCHW" else "KH, KW, Cin/groups, Cout"
             raise ValueError(f"weights have shape {values.shape}; expected ({order})")
         values = values.transpose(2, 3, 1, 0) if layout == "NCHW" else values
-        op = Convolve(groups=as_integer(groups, "groups", 1), **fields)
-        op.check_groups(values.shape)
+        self._groups = as_integer(groups, "groups", 1)
+        op = Convolve(groups=self._groups, **fields)
+        with self._hinting(None):
+            op.check_groups(values.shape)
         self._take_weights(op, values, bias, activation, (input_quant, weight_quant))
 
+    def _suits(self, layout: str, weights: Shape, channels: int | None) -> bool:
+        depth, filters = weights[1::-1] if layout == "NCHW" else weights[2:]
+        return filters % self._groups == 0 and channels in (None, depth * self._groups)
 
-def conv2d(x: Any, weights: Any, bias: Any = None, **keywords: Any) -> Array:
-    """`Conv2d` in one call, with the keywords of both its constructor and its call."""
-    return Conv2d._once(x, weights, bias, keywords)
+
+@explained(**_MEANINGS)
+def conv2d(
+    x: Any,
+    weights: Any,
+    bias: Any = None,
+    *,
+    groups: int = 1,
+    stride: Sizes = 1,
+    padding: Paddings = 0,
+    dilation: Sizes = 1,
+    activation: Activation = None,
+    input_quant: Quantization | None = None,
+    weight_quant: Quantization | None = None,
+    output_quant: Quantization | None = None,
+    rounding: str = "acl",
+    layout: str = "NHWC",
+    kernel: str | None = None,
+    method: str | None = None,
+    precision: Precision = "highest",
+    order: Order = "C",
+    out: Any = None,
+    hints: Hints | None = None,
+    mws: Mws | None = None,
+    working_space: Any = None,
+) -> Array:
+    """`Conv2d` in one call. It packs the weights each time, so keep the class for reuse."""
+    return Conv2d._once(**locals())

@@ -6,25 +6,34 @@ from typing import Any
 
 from armcore.ops.conv.base import Convolution
 from armcore.ops.conv.ops import ConvolveDepthwise
+from armcore.ops.keywords import Activation, Order, Paddings, Sizes, explained
 from armcore.quantization import Quantization
-from armcore.runtime.tensor import Array, as_integer
+from armcore.runtime.kernel import Hints, Mws
+from armcore.runtime.tensor import Array, Shape, as_integer
+
+_MEANINGS = {
+    "weights": '(KH, KW, C * M), or PyTorch\'s (C * M, 1, KH, KW) with layout="NCHW". float32, '
+    "float16, uint8 or int8.",
+    "method": 'Admits only the kernels of one method: "depthfirst", "planar", "native" or '
+    '"direct".',
+    "depth_multiplier": "M, the filters for each input channel. It follows from the input, and is "
+    "checked against this if given.",
+}
 
 
+@explained(**_MEANINGS)
 class DepthwiseConv2d(Convolution):
-    """Filters each input channel on its own; output channel c * M + m reads input channel c.
-
-    Weights are (KH, KW, C * M), or PyTorch's (C * M, 1, KH, KW) with layout="NCHW".
-    """
+    """Filters each input channel on its own; output channel c * M + m reads input channel c."""
 
     def __init__(
         self,
         weights: Any,
         bias: Any = None,
         *,
-        stride: Any = 1,
-        padding: Any = 0,
-        dilation: Any = 1,
-        activation: Any = None,
+        stride: Sizes = 1,
+        padding: Paddings = 0,
+        dilation: Sizes = 1,
+        activation: Activation = None,
         input_quant: Quantization | None = None,
         weight_quant: Quantization | None = None,
         output_quant: Quantization | None = None,
@@ -33,17 +42,16 @@ class DepthwiseConv2d(Convolution):
         kernel: str | None = None,
         method: str | None = None,
         depth_multiplier: int | None = None,
-        order: str = "C",
+        order: Order = "C",
     ) -> None:
         fields = self._take_keywords(stride, padding, dilation, layout, order, kernel, method)
         fields |= {"output_quant": output_quant, "rounding": rounding}
         values = self._own_weights(weights)
-        if layout == "NCHW":
-            if values.ndim != 4 or values.shape[1] != 1:
-                raise ValueError(f"weights have shape {values.shape}; expected (C*M, 1, KH, KW)")
-            values = values[:, 0].transpose(1, 2, 0)
-        elif values.ndim != 3:
-            raise ValueError(f"weights have shape {values.shape}; expected (KH, KW, C*M)")
+        if not self._suits(layout, values.shape, None):
+            expected = "C*M, 1, KH, KW" if layout == "NCHW" else "KH, KW, C*M"
+            with self._hinting(None):
+                raise ValueError(f"weights have shape {values.shape}; expected ({expected})")
+        values = values[:, 0].transpose(1, 2, 0) if layout == "NCHW" else values
         quants = input_quant, weight_quant
         self._take_weights(ConvolveDepthwise(**fields), values, bias, activation, quants)
         self._multiplier = depth_multiplier
@@ -55,6 +63,12 @@ class DepthwiseConv2d(Convolution):
                 f"expected a divisor of the weights' {values.shape[2]} channels"
             )
 
+    def _suits(self, layout: str, weights: Shape, channels: int | None) -> bool:
+        is_planar = layout == "NCHW"
+        if (len(weights) != 4 or weights[1] != 1) if is_planar else len(weights) != 3:
+            return False
+        return channels is None or (channels > 0 and weights[0 if is_planar else 2] % channels == 0)
+
     def _check_channels(self, channels: int) -> None:
         filters = self._weights.channels
         if self._multiplier not in (None, filters // channels):
@@ -64,6 +78,29 @@ class DepthwiseConv2d(Convolution):
             )
 
 
-def depthwise_conv2d(x: Any, weights: Any, bias: Any = None, **keywords: Any) -> Array:
-    """`DepthwiseConv2d` in one call, with the keywords of both its constructor and its call."""
-    return DepthwiseConv2d._once(x, weights, bias, keywords)
+@explained(**_MEANINGS)
+def depthwise_conv2d(
+    x: Any,
+    weights: Any,
+    bias: Any = None,
+    *,
+    stride: Sizes = 1,
+    padding: Paddings = 0,
+    dilation: Sizes = 1,
+    activation: Activation = None,
+    input_quant: Quantization | None = None,
+    weight_quant: Quantization | None = None,
+    output_quant: Quantization | None = None,
+    rounding: str = "acl",
+    layout: str = "NHWC",
+    kernel: str | None = None,
+    method: str | None = None,
+    depth_multiplier: int | None = None,
+    order: Order = "C",
+    out: Any = None,
+    hints: Hints | None = None,
+    mws: Mws | None = None,
+    working_space: Any = None,
+) -> Array:
+    """`DepthwiseConv2d` in one call. It packs the weights each time, so keep the class for reuse."""
+    return DepthwiseConv2d._once(**locals())

@@ -18,6 +18,8 @@ from armcore.ops.arrays import (
     snapshot,
     temporaries,
 )
+from armcore.ops.describing import described_call
+from armcore.ops.keywords import explained
 from armcore.ops.movement.copy import check_element_size
 from armcore.ops.op import Fact, KernelOp, Openness
 from armcore.ops.parts import check_part_output, footprint, part_of
@@ -130,6 +132,7 @@ class Operator:
     _arguments: tuple[tuple[Any, ...], dict[str, Any]]
     _configurations: dict[Any, _Configuration]
     _last_call: _Shortcut | None = None  # The last that needed no copy.
+    _name = ""  # In a profile, if not that of its class.
     _order = "C"  # With "K", the result of an image is planar or channels-last as that is.
     # The axes that turn a caller's array into the kernel's layout, if the two differ.
     _to_kernel_axes: Shape | None = None
@@ -156,6 +159,9 @@ class Operator:
         if type(self).__module__.startswith("armcore."):  # A user's subclass has its own keywords.
             keywords = {key: value for key, value in keywords.items() if key not in _LATER_KEYWORDS}
         return _restore, (type(self), 1, args, keywords)
+
+    def __repr__(self) -> str:
+        return described_call(type(self), *self._arguments)
 
     def __deepcopy__(self, memo: Any = None) -> Operator:
         """An operator is immutable, so it serves as its own copy."""
@@ -188,6 +194,9 @@ class Operator:
     def _accepts(self, info: TensorInfo) -> bool:
         return self._op.accepts(info) if hasattr(self, "_op") else info.has_dense_rows
 
+    @explained(
+        window="One of a plan's `sub_windows`: the calling thread computes only that part of `out`."
+    )
     def __call__(
         self,
         x: Any,
@@ -198,11 +207,7 @@ class Operator:
         working_space: Any = None,
         window: Window | None = None,
     ) -> Array:
-        """Runs on `x`. `hints`, `mws` and `working_space` override the operator's own.
-
-        With `window`, one of a plan's `sub_windows`, the calling thread computes only that part
-        of `out`.
-        """
+        """Runs on `x`, and gives the result."""
         if window is not None:
             with num_threads(1):
                 return self._run((x,), out, hints, mws, working_space, window)
@@ -216,6 +221,7 @@ class Operator:
                 return result
         return self._run((x,), out, hints, mws, working_space)
 
+    @explained()
     def plan(
         self,
         shape: Shape,
@@ -341,7 +347,7 @@ class Operator:
             kernel = part_of(kernel, window, self._planned(*contiguous))
         if configuration.kernel is not None:
             copied = configuration.copies_output or not is_usable, *configuration.copied_inputs
-            name, tensors = type(self).__name__, (destination, *arrays)
+            name, tensors = self._name or type(self).__name__, (destination, *arrays)
             if any(copied):
                 _launch_on_copies(name, kernel, tensors, copied, working_space, window is not None)
             else:

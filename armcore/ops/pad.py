@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from armcore.ops.codes import check_choice
+from armcore.ops.keywords import explained
 from armcore.ops.movement.copy import check_element_size
 from armcore.ops.movement.padding import MODES, Padding, exactly, patterns_of
 from armcore.ops.operator import Operator
@@ -35,12 +36,17 @@ def _pairs(values: Array, name: str, rank: int) -> Array:
         ) from None
 
 
-class Pad(Operator):
-    """Pads arrays of up to six dimensions, as numpy.pad does.
+_MEANINGS = {
+    "pad_width": "A number, one (before, after) pair, or a pair for each axis.",
+    "mode": '"constant", "edge", "reflect", "symmetric" or "wrap".',
+    "constant_values": 'For "constant": a number, one (before, after) pair, or a pair for each '
+    "axis. For quantised data, give the zero point.",
+}
 
-    `mode` is "constant", "edge", "reflect", "symmetric" or "wrap". `pad_width` and
-    `constant_values` are a number, one (before, after) pair, or a pair for each axis.
-    """
+
+@explained(**_MEANINGS)
+class Pad(Operator):
+    """Pads arrays of up to six dimensions, as numpy.pad does."""
 
     def __init__(self, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> None:
         check_choice("mode", mode, MODES)
@@ -81,10 +87,11 @@ def _shared_pad(pad_width: Any, mode: str, constant_values: Any, flipped: bool) 
     return Pad(widths[::-1] if flipped and widths.ndim == 2 else widths, mode, values)
 
 
+@explained(**_MEANINGS)
 def pad(
     x: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0, out: Any = None
 ) -> Array:
-    """Pads `x` as numpy.pad does. See `Pad`."""
+    """Pads `x` as numpy.pad does: `Pad` in one call."""
     # As in NumPy, Fortran order is kept, which saves a transposition. With several constants,
     # the order of the axes decides the corners.
     flipped = out is None and isinstance(x, np.ndarray) and x.flags.fnc

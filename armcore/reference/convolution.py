@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from armcore.reference.activations import activate, limits_of, quantization_before
 from armcore.reference.layers import Array, padding_sides
 from armcore.reference.quantization import requantize
 
 if TYPE_CHECKING:
     from armcore.quantization import Quantization
-
-_LIMITS = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}
 
 
 def _sums(x: Array, weights: Array, stride: Any, padding: Any, dilation: Any, groups: int) -> Array:
@@ -51,13 +50,18 @@ def _finish(
     fully_connected: bool = False,
 ) -> Array:
     sums = sums if bias is None else sums + np.asarray(bias, np.float64)
-    limits = _LIMITS[activation] if isinstance(activation, str | None) else activation
     if dtype.kind == "f":
-        return np.asarray(np.clip(sums, *limits))
+        return activate(sums, activation)
     sums = sums.astype(np.int64).astype(np.int32)
     if quants[2] is None:
         return sums
-    return requantize(sums, dtype, quants, rounding, limits, fully_connected=fully_connected)
+    if (limits := limits_of(activation)) is not None:
+        return requantize(sums, dtype, quants, rounding, limits, fully_connected=fully_connected)
+    between = quantization_before(activation, quants[2], dtype)
+    codes = requantize(
+        sums, dtype, (*quants[:2], between), rounding, fully_connected=fully_connected
+    )
+    return activate(codes, activation, input_quant=between, output_quant=quants[2])
 
 
 def conv2d(
@@ -104,6 +108,11 @@ def _scattered_sums(
     """Each input pixel adds its products with the whole filter to the output."""
     strides, dilations = np.broadcast_to(stride, 2), np.broadcast_to(dilation, 2)
     extents = (np.array(weights.shape[:2]) - 1) * dilations + 1
+    if isinstance(padding, str):  # As the convolution whose input has `stride` times this size.
+        padding, extents = (
+            padding_sides(padding, strides, extents, strides),
+            np.maximum(extents, strides * (padding == "same")),
+        )
     sizes = (np.array(x.shape[1:3]) - 1) * strides + extents + added
     sums = np.zeros((len(x), *sizes, groups, weights.shape[3]))
     grouped = x.reshape(*x.shape[:3], groups, x.shape[3] // groups)
@@ -133,14 +142,18 @@ def conv_transpose2d(
     weight_quant: Quantization | None = None,
     output_quant: Quantization | None = None,
     rounding: str = "acl",
+    layout: str = "NHWC",
 ) -> Array:
-    """NHWC, with weights of (KH, KW, Cin, Cout / groups). `padding` is cropped from the result,
-    after `output_padding` has lengthened its far sides."""
+    """NHWC weights are (KH, KW, Cin, Cout / groups); NCHW ones are (Cin, Cout / groups, KH, KW).
+    `padding` is cropped from the result, after `output_padding` has lengthened its far sides."""
+    if layout == "NCHW":
+        x, weights = x.transpose(0, 2, 3, 1), weights.transpose(2, 3, 0, 1)
     with np.errstate(invalid="ignore"):
         centred = _centred(x, input_quant), _centred(weights, weight_quant)
         sums = _scattered_sums(*centred, stride, padding, output_padding, dilation, groups)
     quants = input_quant, weight_quant, output_quant
-    return _finish(sums, bias, x.dtype, activation, quants, rounding)
+    y = _finish(sums, bias, x.dtype, activation, quants, rounding)
+    return y.transpose(0, 3, 1, 2) if layout == "NCHW" else y
 
 
 def fully_connected(
@@ -153,8 +166,10 @@ def fully_connected(
     weight_quant: Quantization | None = None,
     output_quant: Quantization | None = None,
     rounding: str = "acl",
+    layout: str = "NHWC",
 ) -> Array:
-    """(..., K) times (K, N). With "tflite" it rounds once, as LiteRT's does."""
+    """(..., K) times (K, N), or (N, K) for "NCHW". With "tflite" it rounds once, as LiteRT's does."""
+    weights = weights.T if layout == "NCHW" else weights
     sums = _centred(x, input_quant) @ _centred(weights, weight_quant)
     quants = input_quant, weight_quant, output_quant
     return _finish(sums, bias, x.dtype, activation, quants, rounding, fully_connected=True)

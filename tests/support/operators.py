@@ -2,21 +2,19 @@
 
 import numpy as np
 
-from armcore.ops.conv.geometry import activation_bounds, as_padding, as_pair
-from armcore.ops.epilogue import Epilogue
+from armcore.ops.activation import activation_epilogue
+from armcore.ops.conv.geometry import as_padding, as_pair
 from armcore.ops.movement import copy, resize
 from armcore.ops.pointwise import binary, lookup, quantize, unary
 from armcore.ops.reduce import argmax, mean, pool, softmax
 from armcore.ops.standalone import Standalone
 
 
-def _clamp(activation):
-    return Epilogue(*activation_bounds(activation))
-
-
 class Binary(Standalone):
     def __init__(self, operation, activation=None, a_quant=None, b_quant=None, **fields):
-        super().__init__(binary.Binary(operation, _clamp(activation), **fields), [a_quant, b_quant])
+        super().__init__(
+            binary.Binary(operation, activation_epilogue(activation), **fields), [a_quant, b_quant]
+        )
 
 
 class Unary(Standalone):
@@ -62,7 +60,7 @@ class _Pool(Standalone):
         size, stride = as_pair(size, "size"), as_pair(stride, "stride")
         geometry = size, stride, as_padding(padding), as_pair(dilation, "dilation")
         fields["count_padding"] = fields.pop("count_include_pad", False)
-        op = pool.Pool(self.kind, *geometry, epilogue=_clamp(activation), **fields)
+        op = pool.Pool(self.kind, *geometry, epilogue=activation_epilogue(activation), **fields)
         super().__init__(op, [quant])
 
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from armcore.ops.activation import activation_epilogue
 from armcore.ops.constants import Constant
-from armcore.ops.conv.geometry import activation_bounds, as_padding, as_pair
+from armcore.ops.conv.geometry import as_padding, as_pair
 from armcore.ops.conv.ops import Convolve, ConvolveDepthwise
 from armcore.ops.epilogue import Epilogue
 from armcore.ops.matmul.fully_connected import FullyConnect
@@ -27,11 +28,11 @@ class Bound(Operator):
         self.constants = constant(layer.weights, weight_quant), constant(layer.bias)
         self.slopes = [] if slopes is None else [constant(slopes)]
         self._default_dtype = layer.x.dtype
-        bounds = activation_bounds(fields.pop("activation", None))
+        clamp = activation_epilogue(fields.pop("activation", None))
         fields |= {name: as_pair(fields[name], name) for name in {"stride", "dilation"} & {*fields}}
         fields |= {name: as_padding(fields[name]) for name in {"padding"} & {*fields}}
         op = OPS[layer.kind](**fields, table_dtype=table_dtype)
-        self._op = op.with_epilogue(Epilogue(*bounds, **epilogue))
+        self._op = op.with_epilogue(Epilogue(clamp.low, clamp.high, **epilogue))
 
     def _facts(self, x, *residual):
         extras = [Fact(info.shape, info.dtype) for info in residual] + self.slopes

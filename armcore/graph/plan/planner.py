@@ -12,6 +12,7 @@ from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.cuts import Cuts, PlanEnd
 from armcore.graph.ir.nodes import Graph, Tensor, needed_nodes
 from armcore.graph.ir.sizes import SizeProgram
+from armcore.graph.layout_hint import layout_hint
 from armcore.graph.limits import Limits
 from armcore.graph.plan import overrides
 from armcore.graph.plan.bands import with_runs_gathered
@@ -141,7 +142,10 @@ class Planner:
     def _check_shapes(self, shapes: Shapes) -> None:
         for shape, spec in zip(shapes, self.source.inputs, strict=True):
             if not admits(spec, shape):
-                raise ValueError(f"input {spec.name!r} has shape {shape}; expected {spec.shape}")
+                hint = layout_hint(spec, shape)
+                raise ValueError(
+                    f"input {spec.name!r} has shape {shape}; expected {spec.shape}{hint}"
+                )
 
     def _axes(self, shapes: Shapes) -> list[tuple[int, bool]]:
         """Each size of each input, and whether the file leaves it open."""

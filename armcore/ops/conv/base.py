@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from armcore._native.planning import Planner
+from armcore.ops.activation import activation_epilogue, tabulated
 from armcore.ops.codes import check_choice
 from armcore.ops.constants import Constant
 from armcore.ops.conv.choice import compatible
-from armcore.ops.conv.geometry import activation_bounds, as_padding, as_pair
-from armcore.ops.conv.layer import shared_weights
+from armcore.ops.conv.geometry import as_padding, as_pair
+from armcore.ops.conv.layer import Layer, TableRow, shared_weights
 from armcore.ops.conv.weighted import Weighted
 from armcore.ops.conv.weights import Weights
-from armcore.ops.epilogue import Epilogue
+from armcore.ops.epilogue import NO_EPILOGUE
+from armcore.ops.keywords import explained
 from armcore.ops.op import Fact, Openness
 from armcore.ops.operator import Operator
 from armcore.runtime.kernel import Kernel
@@ -28,6 +31,15 @@ class KernelInfo(NamedTuple):
     method: str
     estimate: int
     is_default: bool
+
+
+class Choice(NamedTuple):
+    """`planner` picks among `rows`, for an output of `size`: (batches, rows, columns)."""
+
+    layer: Layer
+    rows: dict[str, TableRow]
+    planner: Planner
+    size: Shape
 
 
 class Convolution(Operator):
@@ -62,9 +74,12 @@ class Convolution(Operator):
     def _own_weights(self, weights: Any) -> Array:
         """The private copy that was made for pickling, to save making another."""
         if Convolution not in type(self).__bases__:  # A user's subclass has its own arguments.
-            return as_array(weights, "weights").copy()
-        args, keywords = self._arguments
-        return as_array(args[0] if args else keywords["weights"], "weights")
+            values = as_array(weights, "weights").copy()
+        else:
+            args, keywords = self._arguments
+            values = as_array(args[0] if args else keywords["weights"], "weights")
+        self._given_shape = values.shape
+        return values
 
     def _take_weights(
         self, op: Weighted, values: Array, bias: Any, activation: Any, quants: tuple[Any, Any]
@@ -73,9 +88,14 @@ class Convolution(Operator):
         if not values.size:
             raise ValueError("weights are empty; expected every size to be at least 1")
         changes: Any = op
-        self._op = replace(changes, epilogue=Epilogue(*activation_bounds(activation)))
+        self._activation = activation_epilogue(activation)
+        # A function of codes is a table, which waits for the input's type.
+        self._tabulates = bool(self._activation.function) and values.dtype.kind != "f"
+        self._op = replace(changes, epilogue=NO_EPILOGUE if self._tabulates else self._activation)
         rule = self._op.requantizing(*quants)
         self._weights = Weights(values, bias, *rule)
+        if self._tabulates and self._weights.keeps_sums:
+            raise ValueError(f"activation {activation!r} needs a Quantization as output_quant")
         self._input_quant, self._default_dtype = quants[0], values.dtype
         weights, biases = Constant.of(values), Constant.of(self._weights.bias)
         self._constants = (
@@ -93,10 +113,18 @@ class Convolution(Operator):
         return operator
 
     @classmethod
-    def _once(cls: Any, x: Any, weights: Any, bias: Any, keywords: dict[str, Any]) -> Array:
-        call = {key: keywords.pop(key, None) for key in ("out", "hints", "mws", "working_space")}
-        result: Array = cls(weights, bias, **keywords)(x, **call)
+    def _once(
+        cls: Any, x: Any, out: Any, hints: Any, mws: Any, working_space: Any, **arguments: Any
+    ) -> Array:
+        result: Array = cls(**arguments)(x, out, hints=hints, mws=mws, working_space=working_space)
         return result
+
+    def _op_for(self, *inputs: TensorInfo) -> Weighted:
+        if not self._tabulates:
+            return self._op
+        dtype, output = inputs[0].dtype, self._weights.output_quant
+        between, table = tabulated(self._activation, output, dtype)
+        return replace(self._op, output_quant=between, epilogue=table, table_quant=output)
 
     def _facts(self, *inputs: TensorInfo) -> Sequence[Fact]:
         shape, _, dtype = inputs[0]
@@ -107,31 +135,66 @@ class Convolution(Operator):
     def _infer(self, *inputs: TensorInfo) -> TensorInfo:
         (x,), facts = inputs, self._facts(*inputs)
         self._weights.output_dtype(x.dtype)  # Its errors say more than the Op's.
-        (output,) = self._op.infer(*facts)
-        self._check_channels(x.shape[3])
+        with self._hinting(x.shape):
+            (output,) = self._op.infer(*facts)
+        self._check_channels(x.shape[-1])
         self._planner(x)  # An empty output needs no kernel, but a wrong filter is still wrong.
         return TensorInfo.dense(output.shape, output.dtype)
 
     def _check_channels(self, channels: int) -> None:
         """For what a subclass demands beyond its Op."""
 
+    def _suits(self, layout: str, weights: Shape, channels: int | None) -> bool:
+        """Whether weights of the caller's shape, read in this layout, take so many channels, or
+        with None any at all."""
+        raise NotImplementedError
+
+    def _channels(self, shape: Shape) -> tuple[int, int]:
+        """Those of an input that has this shape for the kernel, and those in the other layout."""
+        return shape[3], shape[1 + (self._layout == "NCHW")]
+
+    @contextmanager
+    def _hinting(self, x: Shape | None) -> Iterator[None]:
+        """Adds to a refusal of the channels what the other layout would explain."""
+        try:
+            yield
+        except ValueError as error:
+            own, other = self._layout, "NHWC" if self._layout == "NCHW" else "NCHW"
+            channels, swapped = self._channels(x) if x else (None, None)
+            if self._suits(own, self._given_shape, channels):
+                raise
+            if self._suits(other, self._given_shape, swapped):
+                hint = f'The arrays would fit layout="{other}"'
+            elif self._suits(own, self._given_shape, swapped):
+                hint = f'x looks like {other}, but layout is "{own}": transpose it'
+            elif self._suits(other, self._given_shape, channels):
+                hint = f'The weights look like those of layout="{other}": transpose them'
+            else:
+                raise
+            raise ValueError(f"{error}. {hint}") from None
+
     def _planner(self, x: TensorInfo) -> Planner:
-        if (key := (x.dtype, x.shape[3])) not in self._planners:
-            facts = self._facts(x)
-            self._planners[key] = self._op.prepare(self._op.infer(*facts)[0], facts, Openness.NONE)
+        if (key := (x.dtype, x.shape[-1])) not in self._planners:
+            op, facts = self._op_for(x), self._facts(x)
+            self._planners[key] = op.prepare(op.infer(*facts)[0], facts, Openness.NONE)
         return self._planners[key]
 
     def _configure(self, output: TensorInfo, *inputs: TensorInfo) -> Kernel:
         return self._planner(*inputs)(output, *inputs)
 
+    def _choice(self, x: TensorInfo, output: TensorInfo) -> Choice:
+        op = self._op_for(x)
+        layer = op.layer(Fact(output.shape, output.dtype), self._facts(x))
+        return Choice(layer, compatible(layer, op.table()), self._planner(x), output.shape[:3])
+
+    @explained()
     def kernels(self, shape: Shape, dtype: Any = None) -> list[KernelInfo]:
         """Every kernel that can run this input. The filters only decide which one is marked as
         the default, and, as in a call, are a ValueError if they match none."""
         x = self._input_info(shape, dtype)
         output = self._infer(x)
-        layer = self._op.layer(Fact(output.shape, output.dtype), self._facts(x))
-        rows, size = compatible(layer, self._op.table()), output.shape[:3]
-        chosen = self._planner(x).best(size)[0]
+        layer, rows, planner, size = self._choice(x, output)
+        chosen = planner.best(size)[0]
         return [
             KernelInfo(name, rows[name].method, round(cycles), name == chosen)
             for name, cycles in Planner(layer, rows).estimates(size).items()

@@ -1,9 +1,7 @@
-"""Strides, padding, dilation and activations, as windowed operators take them."""
+"""Strides, padding and dilation, as windowed operators take them."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from typing import Any
 
 from armcore.runtime.tensor import as_integer
@@ -13,7 +11,6 @@ Padding = tuple[Pair, Pair] | str
 
 # Keeps every product of a coordinate and a stride within 64 bits.
 LARGEST_EXTENT = 2**31 - 1
-_ACTIVATIONS = {None: (-math.inf, math.inf), "relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
 
 
 def _two(value: Any, name: str, expected: str) -> tuple[Any, Any]:
@@ -41,24 +38,6 @@ def as_padding(value: Any) -> Padding:
         return "same" if value == "same" else ((0, 0), (0, 0))
     rows, columns = _two(value, "padding", expected)
     return as_pair(rows, "padding", 0), as_pair(columns, "padding", 0)
-
-
-def activation_bounds(activation: Any) -> tuple[float, float]:
-    expected = "None, 'relu', 'relu6' or (low, high) with low <= high"
-    if activation is None or isinstance(activation, str):
-        if activation in _ACTIVATIONS:
-            return _ACTIVATIONS[activation]
-    elif isinstance(activation, Sequence) or hasattr(activation, "shape"):
-        try:
-            low, high = activation
-            # Multiplying refuses the strings that float() alone would parse.
-            low = -math.inf if low is None else float(low * 1.0)
-            high = math.inf if high is None else float(high * 1.0)
-        except (TypeError, ValueError, OverflowError):
-            low = high = math.nan
-        if low <= high:
-            return low, high
-    raise ValueError(f"activation must be {expected}, got {activation!r}")
 
 
 def output_size(

@@ -13,7 +13,7 @@ from armcore._native.planning import Planner, shared_kernel
 from armcore.ops.constants import Constant, Origin
 from armcore.ops.conv.choice import compatible, filtered, planner_for
 from armcore.ops.conv.depthwise_kernels import depthwise_table
-from armcore.ops.conv.layer import Filter, Layer
+from armcore.ops.conv.layer import Filter, Layer, TableRow
 from armcore.ops.conv.phases import Band, Phases, merged_filter
 from armcore.ops.epilogue import NO_EPILOGUE, Epilogue
 from armcore.ops.matmul.gemm_kernels import gemm_table
@@ -38,6 +38,8 @@ class _Part(NamedTuple):
     columns: Band
     planner: Planner
     channels: int
+    layer: Layer
+    table: dict[str, TableRow]
 
 
 def _derived(parent: Constant, key: Any, shape: Shape, function: Callable[..., Array]) -> Constant:
@@ -132,7 +134,12 @@ class TransposedPlanner:
         table = depthwise_table() if self._is_depthwise else gemm_table()
         named = {f"{name}_transposed": row for name, row in compatible(layer, table).items()}
         planner = planner_for(layer, filtered(named, *choice), cells, openness)
-        return _Part(rows, columns, planner, len(channels))
+        return _Part(rows, columns, planner, len(channels), layer, named)
+
+    def naming_part(self, output: Shape) -> tuple[Layer, dict[str, TableRow], Planner, Shape]:
+        """The largest convolution, which names the kernel: its table, planner and size too."""
+        part = max(self._parts, key=lambda p: p.channels * p.rows.window * p.columns.window)
+        return part.layer, part.table, part.planner, (output[0], *self._cells(output))
 
     @cached_property
     def _epilogue(self) -> tuple[dict[str, Any], Any]:
@@ -236,9 +243,8 @@ class TransposedPlanner:
             "merges": self._merges,
             "is_depthwise": self._is_depthwise,
         }
-        largest = max(self._parts, key=lambda p: p.channels * p.rows.window * p.columns.window)
         return shared_kernel(
-            largest.planner.best(cells)[0],
+            self.naming_part(output.shape)[2].best(cells)[0],
             kernels("transposed").convolve(fields, b"".join(structs)),
             cycles,
             [(count, 1, 1, 0)],

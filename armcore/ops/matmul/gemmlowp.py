@@ -10,6 +10,7 @@ from armcore._native.planning import Operands
 from armcore.ops.conv.packing import summing_packer
 from armcore.ops.conv.weights import TYPE_NAMES, Form
 from armcore.ops.epilogue import NO_EPILOGUE
+from armcore.ops.keywords import explained
 from armcore.ops.matmul.engines import cheapest_product_tile
 from armcore.ops.matmul.gemm_kernels import GemmTile
 from armcore.ops.matmul.lowp_validation import GemmProblem, validate_gemmlowp, wrap_int32
@@ -71,6 +72,12 @@ def _multiply(
     launch("gemmlowp", kernel, (output, a))
 
 
+@explained(
+    a="(..., M, K) codes: uint8 or int8.",
+    b="(..., K, N) codes: of the same type, or int8.",
+    bias="None, or int32 of (N,).",
+    stage="None, or the OutputStage that scales the sums down to 8 bits.",
+)
 def gemmlowp(
     a: Any,
     b: Any,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from armcore.ops.keywords import explained
 from armcore.ops.matmul.lowp_validation import StageProblem, validate_output_stage, wrap_int32
 from armcore.ops.matmul.requantize import pack_stage
 from armcore.ops.operator import CACHED_CONFIGURATIONS, launch, written_to
@@ -97,6 +98,14 @@ def plan(
     return kernel.rescheduled(hints, mws).plan(problem.output_shape)
 
 
+@explained(
+    mm="The raw int32 products a @ b: (..., rows, N), (..., D, H, N) or (N,).",
+    stage="The OutputStage that scales the sums down to 8 bits.",
+    k="The depth of the products.",
+    sum_col="The int32 sums of b's columns, (N,) or (..., N). Needed unless `a_zero_point` is 0.",
+    sum_row="The int32 sums of a's rows, (..., rows). Needed unless `b_zero_point` is 0.",
+    bias="None, or int32 of (N,).",
+)
 def offset_contribution_output_stage(
     mm: Any,
     stage: OutputStage,

@@ -11,7 +11,6 @@ import numpy as np
 
 from armcore.ops.codes import BYTE_TYPES, FLOAT32, check_choice, check_dtype, checked_quant, flip_of
 from armcore.ops.op import Axes, Configure, Fact, KernelOp, Openness
-from armcore.ops.standalone import Standalone
 from armcore.ops.walk import (
     Walker,
     axes_of,
@@ -22,7 +21,7 @@ from armcore.ops.walk import (
 from armcore.quantization import Quantization
 from armcore.runtime.cpu import kernels
 from armcore.runtime.kernel import Kernel
-from armcore.runtime.tensor import Array, TensorInfo, address_of
+from armcore.runtime.tensor import TensorInfo, address_of
 
 
 def _check_scales(quant: Quantization | None, x: Fact, codes: np.dtype[Any]) -> Quantization:
@@ -101,19 +100,3 @@ class Dequantize(KernelOp):
     def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
         (x,) = inputs
         return _conversion("dequantize", _check_scales(x.quant, x, x.dtype), x.dtype)
-
-
-def quantize(x: Any, quantization: Quantization, dtype: Any) -> Array:
-    """Converts float32 to uint8 or int8: round(x / scale) + zero_point, saturated.
-
-    Ties go to even, and NaN to the zero point. Per-channel scales run along the last axis.
-    """
-    return Standalone(Quantize(quantization, np.dtype(dtype)))(x)
-
-
-def dequantize(q: Any, quantization: Quantization) -> Array:
-    """Converts uint8, int8 or int32 to float32: scale * (q - zero_point).
-
-    Per-channel scales run along the last axis.
-    """
-    return Standalone(Dequantize(), [quantization])(q)

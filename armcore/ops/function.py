@@ -1,0 +1,76 @@
+"""What stands behind a public function that has no weights, and so no class."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from armcore._native.scheduler import aligned_empty
+from armcore.ops.codes import FLOAT32
+from armcore.ops.op import KernelOp
+from armcore.ops.operator import CACHED_CONFIGURATIONS, Operator
+from armcore.ops.pointwise.cast import Cast
+from armcore.runtime.kernel import Kernel
+from armcore.runtime.recording import recording
+from armcore.runtime.tensor import Array, Shape, TensorInfo
+from armcore.runtime.threads import get_num_threads
+from armcore.runtime.window import MAX_DIMENSIONS
+
+FLOAT16 = np.dtype(np.float16)
+FLOAT_TYPES = (FLOAT32, FLOAT16)
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
+
+def as_real(value: Any, name: str, least: float = -math.inf) -> float:
+    if type(value) is not float and not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {value!r}")
+    if not (abs(number := float(value)) <= _LARGEST_FLOAT32 and number >= least):
+        bound = f" and at least {least}" * (least > -math.inf)
+        raise ValueError(f"{name} must be finite{bound}, got {value!r}")
+    return number
+
+
+class Function(Operator):
+    """A function keeps one for each set of its options, and that keeps a kernel for each shape."""
+
+    def __new__(cls, *args: Any, **keywords: Any) -> Any:
+        return super().__new__(cls)  # It is never pickled, so its arguments need no copy.
+
+    def __init__(self, name: str, op: KernelOp) -> None:
+        self._name, self._op = name, op
+        # By the inputs' layouts, the calls that need no copy: the kernel, and its output's form.
+        self._launches: dict[Any, tuple[Kernel, Shape, np.dtype[Any]]] = {}
+
+    def _accepts(self, info: TensorInfo) -> bool:
+        return self._op.accepts(info) and (len(info.shape) <= MAX_DIMENSIONS or info.is_dense)
+
+    def apply(self, *arrays: Array, out: Any) -> Array:
+        """They have been through `as_array`, and have one floating type if any."""
+        if arrays[0].dtype == FLOAT16 and not self._op.takes_half:
+            return self._through_float32(arrays, out)
+        if len(arrays) == 1:
+            return self(arrays[0], out)
+        if out is not None or recording.get() is not None:
+            return self._run(arrays, out)
+        key = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
+        if known := self._launches.get(key):
+            result: Array = aligned_empty(known[1], known[2])
+            known[0].launch((result, *arrays), get_num_threads())
+            return result
+        result = self._run(arrays)
+        configuration = self._configuration(tuple(map(TensorInfo.of, arrays)), None)
+        if configuration.kernel is not None and not any(configuration.copied_inputs):
+            if len(self._launches) >= CACHED_CONFIGURATIONS:
+                self._launches = {}
+            self._launches[key] = configuration.kernel, result.shape, result.dtype
+        return result
+
+    def _through_float32(self, arrays: tuple[Array, ...], out: Any) -> Array:
+        wide = self.apply(*[_WIDEN(x) for x in arrays], out=None)
+        return _NARROW(wide, out)
+
+
+_WIDEN, _NARROW = Function("Cast", Cast(FLOAT32)), Function("Cast", Cast(FLOAT16))
