@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from armcore.ops.codes import check_choice
 from armcore.ops.conv.base import Convolution
@@ -30,7 +30,7 @@ class Conv2d(Convolution):
         weights: Any,
         bias: Any = None,
         *,
-        groups: int = 1,
+        groups: SupportsIndex = 1,
         stride: Sizes = 1,
         padding: Paddings = 0,
         dilation: Sizes = 1,
@@ -70,7 +70,7 @@ def conv2d(
     weights: Any,
     bias: Any = None,
     *,
-    groups: int = 1,
+    groups: SupportsIndex = 1,
     stride: Sizes = 1,
     padding: Paddings = 0,
     dilation: Sizes = 1,
@@ -89,5 +89,5 @@ def conv2d(
     mws: Mws | None = None,
     working_space: Any = None,
 ) -> Array:
-    """`Conv2d` in one call. It packs the weights each time, so keep the class for reuse."""
+    """`Conv2d` in one call. It packs the weights each time; the class keeps them."""
     return Conv2d._once(**locals())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from armcore.ops.codes import check_choice
 from armcore.ops.conv.base import Choice, Convolution
@@ -67,7 +67,7 @@ class ConvTranspose2d(Convolution):
         weights: Any,
         bias: Any = None,
         *,
-        groups: int = 1,
+        groups: SupportsIndex = 1,
         stride: Sizes = 1,
         padding: Paddings = 0,
         output_padding: Sizes = 0,
@@ -121,7 +121,7 @@ def conv_transpose2d(
     weights: Any,
     bias: Any = None,
     *,
-    groups: int = 1,
+    groups: SupportsIndex = 1,
     stride: Sizes = 1,
     padding: Paddings = 0,
     output_padding: Sizes = 0,
@@ -141,5 +141,5 @@ def conv_transpose2d(
     mws: Mws | None = None,
     working_space: Any = None,
 ) -> Array:
-    """`ConvTranspose2d` in one call. It packs the weights each time, so keep the class for reuse."""
+    """`ConvTranspose2d` in one call. It packs the weights each time; the class keeps them."""
     return ConvTranspose2d._once(**locals())

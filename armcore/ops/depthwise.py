@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from armcore.ops.conv.base import Convolution
 from armcore.ops.conv.ops import ConvolveDepthwise
@@ -41,7 +41,7 @@ class DepthwiseConv2d(Convolution):
         layout: str = "NHWC",
         kernel: str | None = None,
         method: str | None = None,
-        depth_multiplier: int | None = None,
+        depth_multiplier: SupportsIndex | None = None,
         order: Order = "C",
     ) -> None:
         fields = self._take_keywords(stride, padding, dilation, layout, order, kernel, method)
@@ -95,12 +95,12 @@ def depthwise_conv2d(
     layout: str = "NHWC",
     kernel: str | None = None,
     method: str | None = None,
-    depth_multiplier: int | None = None,
+    depth_multiplier: SupportsIndex | None = None,
     order: Order = "C",
     out: Any = None,
     hints: Hints | None = None,
     mws: Mws | None = None,
     working_space: Any = None,
 ) -> Array:
-    """`DepthwiseConv2d` in one call. It packs the weights each time, so keep the class for reuse."""
+    """`DepthwiseConv2d` in one call. It packs the weights each time; the class keeps them."""
     return DepthwiseConv2d._once(**locals())

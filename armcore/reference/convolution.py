@@ -168,7 +168,7 @@ def fully_connected(
     rounding: str = "acl",
     layout: str = "NHWC",
 ) -> Array:
-    """(..., K) times (K, N), or (N, K) for "NCHW". With "tflite" it rounds once, as LiteRT's does."""
+    """(..., K) times (K, N), or (N, K) for "NCHW". With "tflite" it rounds once, as LiteRT does."""
     weights = weights.T if layout == "NCHW" else weights
     sums = _centred(x, input_quant) @ _centred(weights, weight_quant)
     quants = input_quant, weight_quant, output_quant

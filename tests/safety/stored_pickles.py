@@ -72,6 +72,11 @@ def _subjects(folder):
         "conv2d_int8": (jobs.convolution(ac.Conv2d, shape, np.int8, **grouped), integers),
         "depthwise_f32": (nchw, floats),
         "depthwise_int8": (jobs.depthwise(np.int8, rounding="float"), integers),
+        "conv_transpose2d": (
+            jobs.convolution(ac.ConvTranspose2d, (3, 3, jobs.CHANNELS, 2), stride=2),
+            floats,
+        ),
+        "linear": (ac.Linear(jobs.values((jobs.CHANNELS, 3)), activation="gelu"), floats),
         "pad": (ac.Pad(((0, 0), (1, 2), (2, 0), (0, 0)), constant_values=7), integers),
         "winograd": (
             Winograd((1, 6, 6, 16), (3, 3, 16, 2), padding="valid"),
