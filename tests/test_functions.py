@@ -145,7 +145,11 @@ def test_a_query_that_sees_no_key_gives_zeros(queries):
 
 @pytest.mark.parametrize(
     ("keywords", "corner"),
-    [({"padding": 1}, 4 / 9), ({"padding": "same"}, 1), ({"padding": 1, "count_include_pad": 0}, 1)],
+    [
+        ({"padding": 1}, 4 / 9),
+        ({"padding": "same"}, 1),
+        ({"padding": 1, "count_include_pad": 0}, 1),
+    ],
 )
 def test_what_padding_an_average_counts(keywords, corner):
     y = ac.avg_pool2d(np.ones((1, 4, 4, 1), np.float32), 3, stride=1, **keywords)

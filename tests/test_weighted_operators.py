@@ -31,12 +31,15 @@ OUTPUT_SCALES = {
 @layers
 @pytest.mark.parametrize("activation", OUTPUT_SCALES)
 def test_functions_of_floats(cls, definition, shape, keywords, activation):
-    for dtype in (np.float32, np.float16):
-        x, *weights = values(IMAGE, dtype), values(shape, dtype, 1), values(8, dtype, 2)
-        expected = definition(x, *weights, activation=activation, **keywords)
-        for kernel in cls(*weights, activation=activation, **keywords).kernels(IMAGE):
-            op = cls(*weights, activation=activation, kernel=kernel.name, **keywords)
-            assert_close(op(x), expected, 1e-4 if kernel.method == "winograd" else 1e-5, kernel)
+    x, weights = values(IMAGE), (values(shape, seed=1), values(8, seed=2))
+    expected = definition(x, *weights, activation=activation, **keywords)
+    for kernel in cls(*weights, activation=activation, **keywords).kernels(IMAGE):
+        op = cls(*weights, activation=activation, kernel=kernel.name, **keywords)
+        assert_close(op(x), expected, 1e-4 if kernel.method == "winograd" else 1e-5, kernel)
+    # float16 is rounded before the function too, so that fused bits equal unfused ones.
+    x, *weights = (array.astype(np.float16) for array in (x, *weights))
+    fused, plain = (cls(*weights, activation=f, **keywords)(x) for f in (activation, None))
+    assert_same_bits(fused, ac.activate(plain, activation))
 
 
 @layers

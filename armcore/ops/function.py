@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from armcore._native.scheduler import aligned_empty
 from armcore.ops.codes import FLOAT32
 from armcore.ops.op import KernelOp
-from armcore.ops.operator import CACHED_CONFIGURATIONS, Operator
+from armcore.ops.operator import CACHED_CONFIGURATIONS, Operator, written_to
 from armcore.ops.pointwise.cast import Cast
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.recording import recording
@@ -22,6 +23,8 @@ from armcore.runtime.window import MAX_DIMENSIONS
 FLOAT16 = np.dtype(np.float16)
 FLOAT_TYPES = (FLOAT32, FLOAT16)
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+# The kernel, if there is one and it needs no copies, and the output's shape and type.
+_Launch = tuple[Kernel | None, Shape, np.dtype[Any]]
 
 
 def as_real(value: Any, name: str, least: float = -math.inf) -> float:
@@ -41,8 +44,7 @@ class Function(Operator):
 
     def __init__(self, name: str, op: KernelOp) -> None:
         self._name, self._op = name, op
-        # By the inputs' layouts, the calls that need no copy: the kernel, and its output's form.
-        self._launches: dict[Any, tuple[Kernel, Shape, np.dtype[Any]]] = {}
+        self._launches: dict[Any, _Launch] = {}  # By the layouts of several inputs.
 
     def _accepts(self, info: TensorInfo) -> bool:
         return self._op.accepts(info) and (len(info.shape) <= MAX_DIMENSIONS or info.is_dense)
@@ -53,20 +55,22 @@ class Function(Operator):
             return self._through_float32(arrays, out)
         if len(arrays) == 1:
             return self(arrays[0], out)
-        if out is not None or recording.get() is not None:
-            return self._run(arrays, out)
         key = tuple([(x.shape, x.strides, x.dtype) for x in arrays])
-        if known := self._launches.get(key):
-            result: Array = aligned_empty(known[1], known[2])
-            known[0].launch((result, *arrays), get_num_threads())
+        kernel, shape, dtype = self._launches.get(key) or self._new_launch(key)
+        if kernel is not None and out is recording.get() is None:
+            result: Array = aligned_empty(shape, dtype)
+            kernel.launch((result, *arrays), get_num_threads())
             return result
-        result = self._run(arrays)
-        configuration = self._configuration(tuple(map(TensorInfo.of, arrays)), None)
-        if configuration.kernel is not None and not any(configuration.copied_inputs):
-            if len(self._launches) >= CACHED_CONFIGURATIONS:
-                self._launches = {}
-            self._launches[key] = configuration.kernel, result.shape, result.dtype
-        return result
+        # Products read matrices along either axis, but write only rows.
+        return written_to(out, shape, dtype, arrays, partial(self._run, arrays))
+
+    def _new_launch(self, key: Any) -> _Launch:
+        configuration = self._configuration(tuple(TensorInfo(*x) for x in key), None)
+        kernel = None if any(configuration.copied_inputs) else configuration.kernel
+        if len(self._launches) >= CACHED_CONFIGURATIONS:
+            self._launches = {}
+        known = self._launches[key] = kernel, configuration.output.shape, configuration.output.dtype
+        return known
 
     def _through_float32(self, arrays: tuple[Array, ...], out: Any) -> Array:
         wide = self.apply(*[_WIDEN(x) for x in arrays], out=None)

@@ -107,7 +107,7 @@ def written_to(
     shape: Shape,
     dtype: np.dtype[Any],
     inputs: tuple[Array, ...],
-    compute: Callable[[Array], None],
+    compute: Callable[[Array], object],
 ) -> Array:
     """Has `compute` fill a contiguous array, which is `out` itself wherever that is safe."""
     result = aligned_empty(shape, dtype) if out is None else checked_out(out, shape, dtype)
