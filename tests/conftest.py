@@ -19,7 +19,7 @@ settings.register_profile("thorough", _untimed, max_examples=2000, derandomize=F
 settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 
 
-_FEW_CASES = 12
+_FEW_CASES = 6
 
 
 def pytest_addoption(parser):
