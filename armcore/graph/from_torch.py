@@ -1,0 +1,181 @@
+"""A PyTorch module as a Model, through PyTorch's own ONNX exporter."""
+
+from __future__ import annotations
+
+import logging
+import re
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import Any
+
+import numpy as np
+
+from armcore._extras import require
+from armcore.graph.interface import checked_shapes
+from armcore.graph.limits import Limits
+from armcore.graph.model import _DEFAULT_LIMITS, Model, _check_options, load
+from armcore.runtime.locks import ProcessLock
+from armcore.runtime.recording import timed
+
+_OLDEST_TORCH = "2.9"
+# The exporter's modes, like the streams and filters that silence it, belong to the process.
+_exporting = ProcessLock()
+
+
+@timed("building")
+def from_torch(
+    module: Any,
+    example_inputs: Any,
+    *,
+    dynamic_shapes: Any = None,
+    rounding: str | None = None,
+    kernels: Mapping[str, str] | None = None,
+    optimize: bool = True,
+    limits: Limits = _DEFAULT_LIMITS,
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
+    precision: str = "highest",
+) -> Model:
+    """What `module` computes in eval mode, with its present weights. The module is left as it was.
+
+    `example_inputs` is a tuple of `forward`'s arguments, a dict of them by name, or one tensor.
+    The tensors become the model's inputs, under those names, and other arguments are fixed.
+    Shapes are fixed too, but for the axes in `dynamic_shapes`, which is `torch.export.export`'s:
+    `({0: "batch"},)` opens the first axis of one input. The other keywords are `load`'s.
+
+    A module that cannot be exported, or that needs an operator that armcore lacks, is a ValueError.
+    """
+    torch = require("torch", "torch")
+    require("onnxscript", "torch")
+    if torch.__version__ < _OLDEST_TORCH:  # It compares as a version.
+        raise ImportError(f"this needs torch {_OLDEST_TORCH} or later, not {torch.__version__}")
+    if not isinstance(module, torch.nn.Module):
+        raise TypeError(f"module is a {type(module).__name__}; expected a torch.nn.Module")
+    module = getattr(module, "_orig_mod", module)  # What torch.compile wrapped.
+    if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
+        raise ValueError("module has lazy parameters that have no values yet; call it once first")
+    _check_options(rounding, kernels, limits, precision)  # Exporting takes seconds.
+    options: dict[str, Any] = {"kernels": kernels, "optimize": optimize, "limits": limits}
+    options |= {"shapes": checked_shapes(shapes), "precision": precision}
+    arguments, name = _arguments(torch, example_inputs), type(module).__name__
+    try:
+        with _exporting.held(), _silence(), _in_eval_mode(module):
+            program = torch.onnx.export(
+                module, arguments, dynamic_shapes=dynamic_shapes, dynamo=True, verbose=False
+            )
+            _name_outputs(program)
+            data = program.model_proto.SerializeToString()
+    except Exception as error:
+        raise ValueError(f"PyTorch cannot export {name}: {_reason(error)}") from error
+    del program  # It holds a second copy of the weights.
+    try:
+        model = load(data, rounding, **options)
+    except ValueError as error:
+        raise ValueError(f"cannot load {name}: {error.__cause__ or error}") from error
+    model.name = name
+    return model
+
+
+def _arguments(torch: Any, examples: Any) -> tuple[Any, ...]:
+    """The positional ones, and then a dict of the named ones, as the exporter takes them."""
+
+    def converted(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return torch.from_numpy(value.astype(value.dtype.newbyteorder("="), order="C"))
+        # The exporter would take one tensor, given twice, for one input.
+        return value.detach() if isinstance(value, torch.Tensor) else value
+
+    if isinstance(examples, Mapping):
+        return ({name: converted(value) for name, value in examples.items()},)
+    if isinstance(examples, torch.Tensor | np.ndarray):
+        examples = (examples,)
+    if not isinstance(examples, tuple | list):
+        raise TypeError(
+            f"example_inputs has the type {type(examples).__name__}; "
+            "expected a tuple of forward's arguments, a dict of them, or one tensor"
+        )
+    return (*map(converted, examples), {})
+
+
+@contextmanager
+def _in_eval_mode(module: Any) -> Iterator[None]:
+    """Sets the flags itself: `train` may be overridden to do more, and cannot restore a mixture."""
+    training = [part for part in module.modules() if part.training]
+    try:
+        for part in training:
+            part.training = False
+        yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+class _Muted:
+    """A stream that drops one thread's text for a while. A library that is first imported in that
+    time may keep the stream for good."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+        self.thread: int | None = threading.get_ident()
+
+    def write(self, text: str) -> int:
+        return len(text) if threading.get_ident() == self.thread else self._stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """The exporter warns of its own internals, logs what is not installed, and prints graphs."""
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore")
+        stack.callback(logging.disable, logging.root.manager.disable)
+        logging.disable()
+        for redirect, stream in ((redirect_stdout, sys.stdout), (redirect_stderr, sys.stderr)):
+            if stream is not None:
+                muted: Any = _Muted(stream)
+                stack.callback(setattr, muted, "thread", None)
+                stack.enter_context(redirect(muted))
+        yield
+
+
+def _reason(error: BaseException) -> str:
+    """The exporter wraps the cause in a page of advice."""
+    while error.__cause__ is not None and type(error).__module__.startswith("torch.onnx"):
+        error = error.__cause__
+    return f"{type(error).__name__}: " + re.split(r"\n\s*\n", str(error).strip())[0]
+
+
+def _name_outputs(program: Any) -> None:
+    """After where they lie in `forward`'s result. The exporter names each after its last step."""
+    graph, spec = program.model.graph, program.exported_program.call_spec.out_spec
+    nodes = program.exported_program.graph_signature.user_outputs
+    paths = zip(_paths(spec, ""), nodes, strict=True)
+    names = [path or "output" for path, node in paths if node is not None]
+    taken = {value.name for node in graph.all_nodes() for value in node.outputs}
+    taken |= {*graph.initializers, *(value.name for value in graph.inputs)}
+    if len(names) == len(graph.outputs):
+        for value, name in zip(graph.outputs, names, strict=True):
+            if name not in taken and value.producer() is not None:
+                value.name = name
+                taken.add(name)
+
+
+def _paths(spec: Any, path: str) -> Iterator[str]:
+    if spec.is_leaf():
+        yield path
+        return
+    children = spec.children() if hasattr(spec, "children") else spec.children_specs
+    # A dict's context is its keys, and a named tuple's is its class.
+    keys = getattr(spec.context, "_fields", spec.context)
+    if not (isinstance(keys, list | tuple) and len(keys) == len(children)):
+        keys = None
+    for index, child in enumerate(children):
+        if keys and isinstance(keys[index], str):
+            yield from _paths(child, f"{path}_{keys[index]}" if path else keys[index])
+        else:
+            yield from _paths(child, f"{path or 'output'}_{index}")
