@@ -12,6 +12,7 @@ has_openmp: bool
 class Task:
     working_size: int
     is_serial: bool
+    is_users: bool
     name: str
     routine: tuple[int, bytes]
     keep: Any
@@ -52,6 +53,7 @@ class Program:
 def python_routine(
     function: Callable[[list[_Triple], int, int, int], None],
 ) -> tuple[int, bytes]: ...
+def capsule_contents(capsule: object) -> tuple[int, str] | None: ...
 def launch_if_alike(
     task: Task, output: Any, input: Any, x: Any, out: Any, get_num_threads: Callable[[], int]
 ) -> NDArray[Any] | None: ...

@@ -1,13 +1,15 @@
 # Who gets the team of threads: how callers share the cores with each other and other processes.
 
+# What a caller runs. A user's code may wait for another caller, if only through a lock that it
+# takes, so nobody queues behind it. A Python function may also wait for its own workloads.
+cdef enum:
+    NOBODY, KERNELS, USERS_KERNEL, PYTHON
+
 # A caller either holds the one team, or runs alone once there are as many callers as threads.
 ctypedef struct Caller:
     int threads
     char* working_space
-    bint is_compiled  # A Python function may wait for its own workloads, or for other callers.
-
-cdef enum:
-    NOBODY, KERNELS, PYTHON
+    int kind
 
 cdef int holder = NOBODY
 cdef pthread_mutex_t holder_lock
@@ -27,8 +29,8 @@ cdef enum:
     FIRST_REST_NS = 2_000_000
     RELAPSE_NS = 100_000_000
     LONGEST_REST_NS = 200_000_000
-    # A Python function can tell which thread runs it, so its workers get time to wake.
-    PYTHON_PATIENCE_NS = 2_000_000
+    # A user's code can tell which thread runs it, so its workers get time to wake.
+    USERS_PATIENCE_NS = 2_000_000
 
 cdef int64_t credit = FULL_CREDIT_NS, rest_end = 0, rest = 0
 
@@ -43,29 +45,31 @@ cdef inline void note_loss(int64_t start, int64_t end, int64_t busy) noexcept no
         credit, rest_end = FULL_CREDIT_NS, end + rest
 
 
-cdef inline Caller arrive(int threads, char* working_space, bint is_compiled) noexcept nogil:
-    atomic_add(&active_callers, is_compiled)
-    return Caller(threads, working_space, is_compiled)
+cdef inline Caller arrive(int threads, char* working_space, int kind) noexcept nogil:
+    atomic_add(&active_callers, <int>(kind != PYTHON))
+    return Caller(threads, working_space, kind)
 
 
 cdef inline void leave(Caller* caller) noexcept nogil:
-    atomic_add(&active_callers, -<int>caller.is_compiled)
+    atomic_add(&active_callers, -<int>(caller.kind != PYTHON))
 
 
 cdef bint claim_team(Caller* caller) noexcept nogil:
-    """Queues behind kernels, but never behind a Python function."""
+    """Queues behind armcore's kernels, but never behind a user's code."""
     global holder
     if launch_depth or not HAS_OPENMP:
         return False
-    if caller.is_compiled and (is_crowded(caller.threads) or now_ns() < rest_end):
+    if caller.kind != PYTHON and is_crowded(caller.threads):
+        return False
+    if caller.kind == KERNELS and now_ns() < rest_end:
         return False
     pthread_mutex_lock(&holder_lock)
     while holder == KERNELS:
         pthread_cond_wait(&holder_changed, &holder_lock)
     cdef bint is_free = holder == NOBODY
     if is_free:
-        holder = KERNELS if caller.is_compiled else PYTHON
-    if holder == PYTHON:
+        holder = caller.kind
+    if holder != KERNELS:
         pthread_cond_broadcast(&holder_changed)
     pthread_mutex_unlock(&holder_lock)
     return is_free
@@ -91,19 +95,19 @@ cdef Py_ssize_t execute(Launch* launches, Py_ssize_t count, Caller* caller, Coun
     cdef bint holds_team = widest > 1 and claim_team(caller)
     cdef Team* team = team_of(caller.threads) if holds_team else NULL
     # Workloads in Python may wait for each other, so they never go without threads of their own.
-    cdef bint needs_guests = (widest > 1 and HAS_OPENMP
-                              and not (holds_team or caller.is_compiled or launch_depth))
+    cdef bint needs_guests = (widest > 1 and HAS_OPENMP and caller.kind == PYTHON
+                              and not (holds_team or launch_depth))
     cdef Team* guests = new_team(caller.threads) if needs_guests else NULL
     cdef int64_t busy, patience, start = now_ns() if holds_team or launches.spans != NULL else 0
     if team != NULL:
         if counters != NULL:
             memset(counters, 0, (1 + widest) * sizeof(Counter))
         # So a resting team still gets their call.
-        patience = 0 if caller.is_compiled or start < rest_end else PYTHON_PATIENCE_NS
+        patience = 0 if caller.kind == KERNELS or start < rest_end else USERS_PATIENCE_NS
         busy = run_on_team(team, &sequence, widest, patience)
         note_loss(start, now_ns(), busy)
     elif guests != NULL:
-        run_on_team(guests, &sequence, widest, PYTHON_PATIENCE_NS)
+        run_on_team(guests, &sequence, widest, USERS_PATIENCE_NS)
         dismiss(guests)
     else:
         run_alone(&sequence)

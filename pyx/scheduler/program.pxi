@@ -15,7 +15,7 @@ cdef enum:
 cdef Py_ssize_t execute_for_a_while(Launch* launches, Py_ssize_t count, int threads,
                                     char* memory) noexcept nogil:
     cdef Counter* counters = <Counter*>align(memory)
-    cdef Caller caller = arrive(threads, <char*>(counters + 1 + threads), True)
+    cdef Caller caller = arrive(threads, <char*>(counters + 1 + threads), KERNELS)
     count = execute(launches, count, &caller, counters, now_ns() + SIGNAL_INTERVAL_NS)
     leave(&caller)
     return count

@@ -12,6 +12,15 @@ def python_routine(function):
     return routine(<Run>call_python, &pointer, sizeof(pointer))
 
 
+def capsule_contents(capsule):
+    """The address and the name in a capsule, or None for any other object."""
+    if not PyCapsule_CheckExact(capsule):
+        return None
+    cdef const char* name = PyCapsule_GetName(capsule)
+    address = <size_t>PyCapsule_GetPointer(capsule, name)
+    return address, name.decode("utf-8", "replace") if name != NULL else ""
+
+
 cdef class Task:
     cdef Run run
     cdef bytes args
@@ -23,6 +32,7 @@ cdef class Task:
     cdef readonly bint is_serial
     cdef readonly object name, routine, keep, flops, scratch_size
     cdef public object mws
+    cdef public bint is_users
     cdef Py_ssize_t network_mws  # 0 if it is `mws`.
 
     def __init__(self, routine, triples, int dimension, bint dynamic, Py_ssize_t threshold, mws,
@@ -114,7 +124,7 @@ cdef class Task:
         cdef cnp.ndarray spans = None
         cdef Caller caller
         cdef Py_ssize_t needed
-        cdef int index
+        cdef int index, kind = USERS_KERNEL if self.is_users else KERNELS
         if len(tensors) > MAX_TENSORS:
             raise ValueError(f"a launch has at most {MAX_TENSORS} tensors, got {len(tensors)}")
         self.prepare(&launch, threads)
@@ -135,7 +145,7 @@ cdef class Task:
             else:
                 space = cnp.PyArray_BYTES(working_space)
         with nogil:
-            caller = arrive(threads, space, launch.run != <Run>call_python)
+            caller = arrive(threads, space, PYTHON if launch.run == <Run>call_python else kind)
             execute(&launch, 1, &caller, NULL, 0)
             leave(&caller)
         return_block(block)
