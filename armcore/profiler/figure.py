@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from contextvars import Context
 from itertools import cycle
@@ -31,6 +32,13 @@ _PREPARING = "building, packing, reshaping", "C8"
 _NAMED_LAYERS = 8
 _NAME_WIDTH = 48
 _MARKERS = "os^Dv<>PX"
+_NUMBER: dict[str, Any] = {
+    "ha": "center",
+    "va": "center",
+    "fontsize": 9,
+    "bbox": {"boxstyle": "round,pad=0.1", "color": "white", "alpha": 0.8},
+    "arrowprops": {"arrowstyle": "-", "lw": 0.5, "shrinkA": 0, "shrinkB": 0},
+}
 _MEMORY_TRAFFIC = 256 << 20  # well beyond the last cache
 _SHORTEST_BAR = 1 / 800  # Of the timeline: more than a pixel.
 
@@ -108,7 +116,7 @@ def _draw_timeline(axes: Any, run: Sequence[Call], periods: Sequence[Period], th
         boxes.append(np.column_stack([xs, row + np.array([-0.4, 0.4, 0.4, -0.4])]))
     polygons = require("matplotlib.collections", "plot").PolyCollection
     axes.add_collection(polygons(boxes, facecolors=[bar[3] for bar in bars], linewidths=0))
-    axes.set(xlabel="ms", ylabel="thread", xlim=(0, length / 1e6), ylim=(threads - 0.5, -1.2))
+    axes.set(xlabel="ms", ylabel="thread", xlim=(0, length / 1e6), ylim=(threads - 0.5, -1.25))
     axes.set_yticks(range(0, threads, 1 + threads // 17))
     axes.set_title("A bar per sub-window", loc="left")
     shown = {_family(call.kernel.name) for call in run}
@@ -130,20 +138,21 @@ def _draw_timeline(axes: Any, run: Sequence[Call], periods: Sequence[Period], th
 
 
 def _number_bars(axes: Any, run: Sequence[Call], ranks: Mapping[Hashable, int]) -> None:
-    """Above the first call of each ranked layer."""
+    """Above the first call of each ranked layer, and pushed right where two would touch."""
     origin, pending = launch(run[0]).start, dict(ranks)
+    gap, place = 0.012 * axes.get_xlim()[1], -math.inf
     for call in run:
         if rank := pending.pop(layer_key(call), 0):
             _, start, end = launch(call)
             middle = ((start + end) / 2 - origin) / 1e6
-            axes.annotate(str(rank), (middle, -0.45), ha="center", va="bottom", fontsize=9)
+            place = max(middle, place + gap)
+            axes.annotate(str(rank), (middle, -0.4), (place, -0.85), **_NUMBER)
 
 
 def _draw_roofline(
     axes: Any, records: Sequence[Record], slowest: Sequence[Record], threads: int
 ) -> None:
-    axes.set(xscale="log", yscale="log", xlabel="operations per byte touched")
-    axes.set_ylabel("10⁹ operations a second")
+    axes.set(xscale="log", yscale="log", xlabel="operations per byte touched", ylabel="GFLOP/s")
     axes.set_title("Roofline: a dot per layer, its area the layer's time", loc="left")
     axes.grid(alpha=0.3)
     layers = [record for record in records if record["flops"] and record["bytes"]]
@@ -174,7 +183,7 @@ def _draw_roofline(
     left, right = min(*xs, min(heights.values()) / fastest) / 2, max(xs) * 2
     for unit, height in sorted(heights.items(), key=lambda item: -item[1]):
         line = [height / fastest, right / 1.06], [height, height]
-        label = f"{unit.title}, {height:,.0f}"
+        label = f"{unit.title}, {height:,.0f} GFLOP/s"
         axes.plot(*line, "k-", marker=markers[unit], markevery=[1], lw=1.2, label=label)
     for gbps, style, label in slopes:
         line = [left, top / gbps], [left * gbps, top]
@@ -218,8 +227,4 @@ def _number_dots(axes: Any, dots: Mapping[int, tuple[float, float]]) -> None:
         while any(abs(x - u) < 0.015 and abs(y - v) < 0.04 for u, v in placed):
             x, y = x + 0.008, y + step
         placed.append((x, y))
-        line = {"arrowstyle": "-", "lw": 0.5, "shrinkA": 0, "shrinkB": 0}
-        centred = {"ha": "center", "va": "center", "fontsize": 9}
-        axes.annotate(
-            str(rank), dot, (x, y), textcoords="axes fraction", arrowprops=line, **centred
-        )
+        axes.annotate(str(rank), dot, (x, y), textcoords="axes fraction", **_NUMBER)

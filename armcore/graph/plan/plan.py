@@ -118,6 +118,7 @@ class Plan:
         live_size: int,
     ) -> None:
         self.arena_size, self.live_size = arena_size, live_size
+        self._own_arena_size, self._own_live_size = arena_size, live_size
         self.output_shapes = tuple([info.shape for info in outputs])
         self._outputs = [(info.shape, info.dtype) for info in outputs]
         self._build, self._preset = build, preset
@@ -148,7 +149,7 @@ class Plan:
 
     def _run(self, inputs: list[Array], arenas: Arenas) -> list[Array]:
         """`inputs` are contiguous."""
-        arena = arenas.borrow(self.arena_size)
+        arena = arenas.borrow(self._own_arena_size)
         outputs = [aligned_empty(shape, dtype) for shape, dtype in self._outputs]
         buffers = [arena, self._preset, *inputs, *outputs, *self._build.constants]
         threads, calls = get_num_threads(), recording.get()

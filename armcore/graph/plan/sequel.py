@@ -37,7 +37,10 @@ def through_cuts(
 
 
 class CutPlan(Plan):
-    """A plan that ends at a cut. It does not know the shapes of the call's `count` outputs."""
+    """A plan that ends at a cut. It does not know the shapes of the call's `count` outputs.
+
+    Which plans follow depends on values, so its sizes grow to cover those that calls have reached.
+    """
 
     def __init__(
         self, cut: Cut, count: int, following: Callable[[Past], Plan], limits: Limits, *parts: Any
@@ -52,6 +55,8 @@ class CutPlan(Plan):
 
         def run(past: Past, arrays: list[Array]) -> tuple[Cut | None, list[Array]]:
             plan = self._following(past) if past else self
+            self.arena_size = max(self.arena_size, plan._own_arena_size)
+            self.live_size = max(self.live_size, plan._own_live_size)
             return plan._cut if type(plan) is CutPlan else None, Plan._run(plan, arrays, arenas)
 
         return through_cuts(run, inputs, self._limits)
