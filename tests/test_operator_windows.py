@@ -71,6 +71,17 @@ def operators():
         "groups": (lambda: ac.Conv2d(values((3, 3, 4, 12)), groups=3, stride=2), (2, 9, 9, 12)),
         "dilated": (lambda: ac.DepthwiseConv2d(values((3, 3, 20)), dilation=2), (1, 11, 12, 10)),
         "grey": (lambda: ac.DepthwiseConv2d(values((3, 3, 1))), (2, 9, 150, 1)),
+        "linear": (lambda: ac.Linear(values((7, 40))), (3, 5, 7)),
+        "linear of rank 5": (lambda: ac.Linear(values((7, 9))), (2, 2, 2, 3, 7)),
+        "transposed": (lambda: ac.ConvTranspose2d(values((3, 3, 4, 5)), stride=2), (2, 4, 5, 4)),
+        "transposed with gaps": (
+            lambda: ac.ConvTranspose2d(values((4, 32, 2, 2)), stride=3, layout="NCHW"),
+            (2, 4, 3, 5),
+        ),
+        "order": (
+            lambda: ac.Conv2d(values((6, 4, 3, 3)), layout="NCHW", order="K"),
+            (2, 4, 9, 20),
+        ),
         "planar": (lambda: ac.Conv2d(values((6, 4, 3, 3)), layout="NCHW"), (2, 4, 9, 20)),
         "planar pointwise": (lambda: ac.Conv2d(values((6, 4, 1, 1)), layout="NCHW"), (2, 4, 9, 20)),
         "planar depthwise": (
