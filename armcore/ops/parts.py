@@ -26,7 +26,7 @@ _footprints: dict[Any, list[Box]] = {}
 def check_part_output(out: Array | None, inputs: Iterable[Array]) -> None:
     if out is None:
         raise ValueError("window needs out, the array that the parts fill between them")
-    if any(np.may_share_memory(out, x, _OVERLAP_EFFORT) for x in inputs):  # type: ignore[call-arg]
+    if any(np.may_share_memory(out, x, _OVERLAP_EFFORT) for x in inputs):  # type: ignore[arg-type]
         raise ValueError("out overlaps x, so one window would overwrite what another reads")
 
 
