@@ -96,11 +96,11 @@ def test_crops_and_channel_slices_are_used_in_place(rng, kind, width, dilation, 
         assert_same_bits(out, op(layer.x), name)
 
 
-def test_only_scattered_channels_need_a_copy(rng, kind):
+def test_scattered_channels_need_no_launch_of_their_own(rng, kind):
     layer = random_layer(rng, kind, "f32", (1, 16, 16, 8))
     with ac.profile() as profile:
         layer.operator()(np.asfortranarray(layer.x))
-    assert "Copy" in str(profile)
+    assert len(profile.records()) == 1
 
 
 def test_later_writes_to_the_arguments_change_nothing(layer):

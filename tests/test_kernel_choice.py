@@ -40,7 +40,8 @@ def test_depthwise_has_a_tiled_and_a_native_kernel(rng, multiplier, dilation, si
 @pytest.mark.parametrize("types", TYPES)
 def test_every_convolution_has_a_gemm_kernel(rng, types):
     layer = random_layer(rng, "conv", types, SHAPE, (2, 7), stride=(3, 2), dilation=2, groups=4)
-    assert all(name.startswith(f"{ISA}_") and "gemm" in name for name in names(layer))
+    assert all(name.startswith(f"{ISA}_") for name in names(layer))
+    assert any("gemm" in name for name in names(layer))
 
 
 def test_the_default_has_the_lowest_estimate_and_is_what_runs(layer):
@@ -69,7 +70,7 @@ def test_filters_choose_among_the_same_list(layer):
     assert family in layer.operator(kernel=family).plan(SHAPE).kernel
 
 
-@pytest.mark.parametrize("keywords", [{"kernel": "sve"}, {"kernel": "F32"}, {"method": "planar"}])
+@pytest.mark.parametrize("keywords", [{"kernel": "sve"}, {"kernel": "F32"}, {"method": "fft"}])
 def test_a_filter_that_matches_nothing_lists_the_compatible_kernels(layer, keywords):
     with pytest.raises(ValueError, match=next(iter(keywords.values()))) as caught:
         layer.operator(**keywords)(layer.x)

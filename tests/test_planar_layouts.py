@@ -43,6 +43,40 @@ def test_a_new_axis_is_not_channels_last():
     assert op(np.ones((8, 8), np.float32)[None, None]).flags.c_contiguous
 
 
+def method_of(op, x):
+    (default,) = (kernel for kernel in op.kernels(x.shape, x.dtype) if kernel.is_default)
+    assert op.plan(x.shape, x.dtype).kernel == default.name
+    return default.method
+
+
+@pytest.mark.parametrize("types", ["f32", "f16", "u8", "s8_per_channel"])
+@pytest.mark.parametrize("multiplier", [1, 3, 16])
+def test_a_group_for_each_channel_is_depthwise(rng, types, multiplier):
+    depthwise = random_layer(rng, "depthwise", types, (1, 14, 14, 32), 3, multiplier)
+    weights, keywords = depthwise.weights[:, :, None], depthwise.keywords
+    op = ac.Conv2d(weights, depthwise.bias, groups=32, **keywords)
+    assert method_of(op, depthwise.x) == "depthfirst"
+    assert_same_bits(op(depthwise.x), depthwise.operator()(depthwise.x))
+    released = ac.Conv2d(weights, depthwise.bias, groups=32, method="gemm", **keywords)
+    assert_same_bits(released(depthwise.x), op(depthwise.x))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("size", [3, 15])
+def test_planes_and_grey_images_are_filtered_along_their_rows(rng, kind, size):
+    grey = random_layer(rng, kind, "f32", (1, 64, 256, 1), size, 1, padding="same")
+    groups = {"groups": 24} if kind == "conv" else {}
+    planes = random_layer(rng, kind, "f32", (1, 20, 20, 24), size, 1, **groups).as_nchw()
+    assert [method_of(layer.operator(), layer.x) for layer in (grey, planes)] == ["planar"] * 2
+
+
+def test_the_plans_working_space_serves_any_strides(rng):
+    layer = random_layer(rng, "depthwise", "f32", (1, 30, 30, 40)).as_nchw()
+    op = layer.operator()
+    space = bytearray(ac.get_num_threads() * op.plan(layer.x.shape).working_size)
+    assert_same_bits(op(channels_last(layer.x), working_space=space), op(layer.x))
+
+
 def test_only_a_new_order_needs_format_2(rng):
     layer = random_layer(rng, "depthwise", "f32", (1, 5, 5, 4)).as_nchw()
     _, version, _, keywords = layer.operator(order="C").__reduce__()[1]

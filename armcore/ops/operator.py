@@ -81,6 +81,12 @@ def launch(
         calls.append(Call(name, kernel, tuple(inputs), output, timing))
 
 
+def _space_for(kernel: Kernel) -> int:
+    threads = get_num_threads()
+    size: int = kernel.working_size * min(threads, len(kernel.workloads(threads)))
+    return size
+
+
 def _launch_on_copies(
     name: str,
     kernel: Kernel,
@@ -192,7 +198,9 @@ class Operator:
         return op.prepare(op.infer(*facts)[0], facts, Openness.NONE)(output, *inputs)
 
     def _accepts(self, info: TensorInfo) -> bool:
-        return self._op.accepts(info) if hasattr(self, "_op") else info.has_dense_rows
+        if not hasattr(self, "_op"):
+            return info.has_dense_rows
+        return getattr(self._op, "takes_any_strides", False) or self._op.accepts(info)
 
     @explained(
         window="One of a plan's `sub_windows`: the calling thread computes only that part of `out`."
@@ -341,10 +349,15 @@ class Operator:
         if written.strides != configuration.output.strides:
             configuration = self._configuration(infos, written)
         kernel = (configuration.kernel or empty_kernel()).rescheduled(hints, mws)
-        if window is not None:
-            check_part_output(None if out is None else result, arrays)
+        if window is not None or working_space is not None:
             contiguous = [self._input_info(self._caller_shape(x.shape), x.dtype) for x in infos]
-            kernel = part_of(kernel, window, self._planned(*contiguous))
+            planned = self._planned(*contiguous)
+            if window is not None:
+                check_part_output(None if out is None else result, arrays)
+                kernel = part_of(kernel, window, planned)
+            least = _space_for(planned.rescheduled(hints, mws))
+            if working_space is not None and least <= working_space.nbytes < _space_for(kernel):
+                working_space = None  # It is what the plan asked for, but these strides need more.
         if configuration.kernel is not None:
             copied = configuration.copies_output or not is_usable, *configuration.copied_inputs
             name, tensors = self._name or type(self).__name__, (destination, *arrays)

@@ -10,7 +10,5 @@ ctypedef struct DirectArgs:
     Epilogue epilogue
     size_t weights, bias
     Py_ssize_t band_rows, band_columns
-    Py_ssize_t column_step  # Outputs are computed in multiples of this many columns.
     Py_ssize_t pitch, results_offset  # In floats: a staged row, and all of them.
     int itemsize
-    bint along_rows

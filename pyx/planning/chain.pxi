@@ -52,14 +52,11 @@ cdef configure_link(Link* link, layer, bint is_first, bint is_last):
     cdef Planner planner = layer[0]
     cdef Image output = one_image(layer[2], not is_last)
     cdef Problem problem
-    cdef int d
     planner.pose(&problem, output, one_image(layer[1], not is_first))
     cdef Candidate chosen = planner.cheapest(&problem)
     kernel = planner.kernel(chosen, &problem)
     link.run, link.args = kernel.routine[0], <size_t>PyBytes_AS_STRING(kernel.routine[1])
-    link.window = unshared(0).window
-    for d, (start, end, step) in enumerate(kernel.triples):
-        link.window.dims[d] = Dimension(start, end, step)
+    link.window = window_of(kernel)
     cdef const Axis* rows = &problem.geometry.rows
     link.row_dimension = chosen.row.band_dimension()
     link.row_scale = output.sizes[2] if link.row_dimension == 1 else 1

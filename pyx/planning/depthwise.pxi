@@ -31,6 +31,15 @@ cdef bint streams_from_memory(const Geometry* geometry, int itemsize) noexcept:
             and (inputs + pixels_of(geometry)) * pixel > SHARED_CACHE_BYTES)
 
 
+cdef Problem ungrouped(const Problem* problem) noexcept:
+    """A convolution with a group for each channel is depthwise."""
+    cdef Problem whole = problem[0]
+    whole.geometry.channels *= problem.groups
+    whole.geometry.out_channels *= problem.groups
+    whole.groups = 1
+    return whole
+
+
 cdef class DepthwiseRow(Row):
     """`size` 0 is the native kernel. `taps` is 1 for floats, else the taps that share a lane."""
 
@@ -65,7 +74,7 @@ cdef class DepthwiseRow(Row):
         cdef const Geometry* geometry = &problem.geometry
         cdef double tiles = (geometry.batches * tiles_along(&geometry.rows, self.rows)
                              * tiles_along(&geometry.columns, self.columns))
-        cdef double vectors = ceil_div(geometry.out_channels, LANES)
+        cdef double vectors = ceil_div(problem.groups * geometry.out_channels, LANES)
         return (tiles * (vectors * self.cycles_per_vector(geometry) + 20)
                 * (0.8 if LANES == 16 else 0.55))
 
@@ -126,6 +135,8 @@ cdef class DepthwiseRow(Row):
         return shared_out(cycles + handover, extents, 4, problem.team, False)
 
     cdef kernel(self, name, const Problem* problem, int given, Operands operands):
+        cdef Problem whole = ungrouped(problem)
+        problem = &whole
         cdef const Geometry* geometry = &problem.geometry
         cdef DepthwiseArgs args
         memset(&args, 0, sizeof(args))

@@ -1,4 +1,4 @@
-# The cost and the bands of the kernels for few output channels.
+# The cost and the bands of the kernel for few output channels.
 
 from direct_args cimport DIRECT_SUMS, DirectArgs
 
@@ -10,31 +10,18 @@ cdef enum:
 
 
 cdef class DirectRow(Row):
-    """With `along_rows`, each channel has a filter of its own."""
-
-    cdef readonly bint along_rows
-
-    def __init__(self, bint along_rows):
-        self.along_rows = along_rows
-
-    cdef Py_ssize_t column_step(self) noexcept:
-        return DIRECT_SUMS * (LANES if self.along_rows else 1)
-
     cdef double estimate(self, const Problem* problem, int given) except -1:
         """Fitted on AVX2, to the times of each kernel of layers with 1 to 7 output channels."""
         cdef const Geometry* geometry = &problem.geometry
         cdef const Axis* rows = &geometry.rows
         cdef const Axis* columns = &geometry.columns
-        cdef double channels = problem.groups * geometry.channels, per_pixel, vectors
-        if self.along_rows:
-            per_pixel = channels / LANES * (1.6 * taps_of(geometry) + 6)
-        else:
-            vectors = rows.kernel * ceil_div(columns.kernel * geometry.channels, LANES)
-            per_pixel = ((vectors + 0.5 * rows.kernel) * (geometry.out_channels + 0.8)
-                         + 9 * geometry.out_channels)
-        per_pixel += 5 * channels / LANES * rows.stride * columns.stride
+        cdef double vectors = rows.kernel * ceil_div(columns.kernel * geometry.channels, LANES)
+        cdef double per_pixel = (
+            (vectors + 0.5 * rows.kernel) * (geometry.out_channels + 0.8)
+            + 9 * geometry.out_channels
+            + 5.0 * geometry.channels / LANES * rows.stride * columns.stride)
         return (<double>geometry.batches * rows.out_size
-                * (round_up(columns.out_size, self.column_step()) * per_pixel + 200)
+                * (round_up(columns.out_size, DIRECT_SUMS) * per_pixel + 200)
                 * (0.8 if LANES == 16 else 0.4))
 
     cdef int band_dimension(self) noexcept:
@@ -45,14 +32,11 @@ cdef class DirectRow(Row):
         cdef Geometry* geometry = &args.geometry
         memset(&args, 0, sizeof(args))
         args.geometry, args.itemsize = problem.geometry, problem.itemsize
-        geometry.channels *= problem.groups
-        geometry.out_channels *= problem.groups
         args.weights, args.bias, args.epilogue = operands.weights, operands.bias, operands.epilogue
-        args.along_rows, args.column_step = self.along_rows, self.column_step()
         cdef Py_ssize_t step_bytes = (4 * geometry.channels * geometry.rows.kernel
-                                      * geometry.columns.stride * args.column_step)
-        args.band_columns = args.column_step * max(1, min(
-            WINDOW_BYTES // step_bytes, ceil_div(geometry.columns.out_size, args.column_step)))
+                                      * geometry.columns.stride * DIRECT_SUMS)
+        args.band_columns = DIRECT_SUMS * max(1, min(
+            WINDOW_BYTES // step_bytes, ceil_div(geometry.columns.out_size, DIRECT_SUMS)))
         args.band_rows = min(geometry.rows.out_size,
                              1 + BAND_FILTERS * (geometry.rows.kernel - 1) // geometry.rows.stride)
         args.pitch = round_up(
@@ -62,11 +46,11 @@ cdef class DirectRow(Row):
         cdef double cycles = self.estimate(problem, 0)
         cdef Extent[4] extents
         extents[0] = Extent(1, 1, 1, 0)
-        extents[1] = Extent(geometry.columns.out_size, args.column_step, 1, 0.05 * cycles)
+        extents[1] = Extent(geometry.columns.out_size, DIRECT_SUMS, 1, 0.05 * cycles)
         extents[2] = Extent(geometry.rows.out_size, 1, 1, 0)
         extents[3] = Extent(geometry.batches, 1, 1, 0)
         cdef Sharing sharing = shared_out(cycles, extents, 4, problem.team, False)
-        cdef Py_ssize_t depth = taps_of(geometry) * (1 if self.along_rows else geometry.channels)
+        cdef Py_ssize_t depth = taps_of(geometry) * geometry.channels
         return new_kernel(name, routine(<Run>operands.run, &args, sizeof(args)), &sharing,
                           4 * (args.results_offset + results), operands.keep,
                           flops_of(geometry, depth * geometry.out_channels))

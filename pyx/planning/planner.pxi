@@ -12,10 +12,19 @@ cdef Candidate candidate(name, Row row, int given):
     return result
 
 
+cdef double cycles_of(Candidate each, const Problem* problem) except -1:
+    """A GEMM finds every tap of every pixel again for each group."""
+    cdef double cycles = each.row.estimate(problem, each.given)
+    if problem.groups > 1 and isinstance(each.row, GemmRow):
+        cycles += 2.0 * problem.groups * pixels_of(&problem.geometry) * taps_of(&problem.geometry)
+    return cycles
+
+
 cdef class Planner:
     """Called with the TensorInfo of the output, the input and any residual, it gives the kernel.
 
     `layer` is an armcore.ops.conv.layer.Layer, and `rows` has those that may run it, by name.
+    Without a residual, the tensors may have any strides.
     """
 
     cdef object layer
@@ -52,6 +61,8 @@ cdef class Planner:
                              f"expected {self.layer.channels} and {self.layer.out_channels}")
         describe_machine(problem)
         place_images(&problem.geometry, output, x)
+        problem.input_channel_stride = x.channel_stride
+        problem.output_channel_stride = output.channel_stride
 
     cdef int pose_size(self, Problem* problem, tuple size) except -1:
         """Enough for an estimate, which needs only the output's batches, rows and columns."""
@@ -66,32 +77,59 @@ cdef class Planner:
         cdef Candidate other, best = self.candidates[0]
         cdef double cycles, fewest = INFINITY
         for other in self.candidates:
-            cycles = other.row.estimate(problem, other.given)
+            cycles = cycles_of(other, problem)
             if cycles < fewest:
                 best, fewest = other, cycles
         return best
 
-    cdef kernel(self, Candidate chosen, const Problem* problem):
-        check_not_empty(&problem.geometry)
+    cdef Operands operands_of(self, Candidate chosen, const Problem* problem):
         key = chosen.name, chosen.row.panel(problem, chosen.given)
         operands = self.operands.get(key)
         if operands is None:
             operands = self.operands.setdefault(key, chosen.row.operands(self.layer, key[1]))
-        return chosen.row.kernel(chosen.name, problem, chosen.given, <Operands?>operands)
+        return <Operands?>operands
+
+    cdef kernel(self, Candidate chosen, const Problem* problem):
+        check_not_empty(&problem.geometry)
+        return chosen.row.kernel(chosen.name, problem, chosen.given,
+                                 self.operands_of(chosen, problem))
+
+    cdef Candidate choice(self, Problem* problem, Image output, Image x):
+        """Poses the problem, which is left planar only if the kernel takes it so."""
+        self.pose(problem, output, x)
+        cdef Candidate chosen = self.cheapest(problem)
+        if not is_interleaved(problem, &output, &x) and (
+                x.strides[2] == problem.itemsize and output.strides[2] == problem.output_itemsize):
+            problem.is_planar = True
+            chosen = planar_choice(self, chosen, problem)
+            problem.is_planar = isinstance(chosen.row, PlanarRow)
+        return chosen
 
     def __call__(self, output, x, residual=None):
         cdef Problem problem
+        cdef Image written = image_of(output), read = image_of(x)
         if self.has_residual:
             check_residual(output, residual)
-        self.pose(&problem, image_of(output), image_of(x))
-        return self.kernel(self.cheapest(&problem), &problem)
+        cdef Candidate chosen = self.choice(&problem, written, read)
+        if problem.is_planar or is_interleaved(&problem, &written, &read):
+            return self.kernel(chosen, &problem)
+        if self.has_residual:
+            raise ValueError("a layer with a residual needs tensors whose channels are adjacent")
+        return relaid_kernel(self, chosen, &problem, written, read)
 
-    def estimates(self, tuple size not None):
+    def chosen(self, output, x):
+        """The name of the kernel that a call would give, without packing for it."""
+        cdef Problem problem
+        return self.choice(&problem, image_of(output), image_of(x)).name
+
+    def estimates(self, tuple size not None, bint is_planar=False):
         """Each kernel's cycles by name, for an output of (batches, rows, columns)."""
         cdef Problem problem
         cdef Candidate each
         self.pose_size(&problem, size)
-        return {each.name: each.row.estimate(&problem, each.given) for each in self.candidates}
+        problem.is_planar = is_planar
+        return {each.name: cycles_of(each, &problem) + transposing_cycles(&problem) * (
+            is_planar and not isinstance(each.row, PlanarRow)) for each in self.candidates}
 
     def best(self, tuple size not None):
         """The name, cycles and packing of the kernel for an output of that size."""
@@ -99,7 +137,7 @@ cdef class Planner:
         self.pose_size(&problem, size)
         cdef Candidate best = self.cheapest(&problem)
         packing = best.row.packing, best.row.panel(&problem, best.given)
-        return best.name, best.row.estimate(&problem, best.given), packing
+        return best.name, cycles_of(best, &problem), packing
 
     def restricted(self, packings):
         """A planner of only those kernels that read one of these packings, which `best` gave."""

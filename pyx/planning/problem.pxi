@@ -6,12 +6,14 @@ cdef enum:
 ctypedef struct Image:
     Py_ssize_t sizes[3]  # Batches, rows and columns.
     Py_ssize_t strides[3]
-    Py_ssize_t channels
+    Py_ssize_t channels, channel_stride
 
 ctypedef struct Problem:
     Geometry geometry  # Its channel counts are one group's.
     Py_ssize_t groups, input_group_stride, output_group_stride
+    Py_ssize_t input_channel_stride, output_channel_stride
     int itemsize, output_itemsize
+    bint is_planar  # Whether a kernel is to take each channel as a plane of its own.
     Py_ssize_t team, l2_size
 
 
@@ -56,7 +58,7 @@ cdef Image image_of(info) except *:
         raise ValueError(f"a tensor of shape {shape} and strides {strides} has no channels")
     for axis in range(3):
         image.sizes[axis], image.strides[axis] = 1, 0
-    image.channels = shape[rank - 1]
+    image.channels, image.channel_stride = shape[rank - 1], strides[rank - 1]
     if rank > 4:
         for axis in range(rank - 1):
             image.sizes[2] *= <Py_ssize_t>shape[axis]

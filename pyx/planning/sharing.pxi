@@ -110,6 +110,14 @@ cdef new_kernel(name, routine, const Sharing* sharing, working_size, keep, flops
     return kernel
 
 
+cdef Window window_of(kernel) except *:
+    cdef Window window = unshared(0).window
+    cdef int d
+    for d, (start, end, step) in enumerate(kernel.triples):
+        window.dims[d] = Dimension(start, end, step)
+    return window
+
+
 def both_mws(double cycles, Py_ssize_t iterations):
     cdef Mws mws = mws_for(cycles, iterations, planning_threads())
     return mws.alone, mws.in_network

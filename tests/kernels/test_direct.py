@@ -1,4 +1,4 @@
-"""The kernels for few output channels. The convolutions' sweeps also run them where they apply."""
+"""The kernel for few output channels. The convolutions' sweeps also run it where it applies."""
 
 import numpy as np
 import pytest
@@ -15,9 +15,6 @@ LAYERS = [
     ("conv", (2, 23, 19, 33), (5, 3), 1, {"padding": "same"}),
     ("conv", (1, 9, 21, 5), 3, 2, {"padding": 12, "stride": (2, 3)}),
     ("conv", (1, 4, 9, 16), (2, 1), 2, {"activation": "relu6"}),
-    ("conv", (1, 5, 40, 3), 3, 1, {"groups": 3, "padding": 1}),
-    ("depthwise", (2, 14, 1500, 1), (3, 4), 1, {"padding": "same", "activation": "relu"}),
-    ("depthwise", (1, 12, 131, 3), 3, 1, {"padding": 5, "stride": (2, 1)}),
 ]
 
 
@@ -34,9 +31,8 @@ def test_every_number_of_output_channels(rng):
         random_layer(rng, "conv", "f32", (1, 4, 11, 7), 3, width).check(family="direct_filter")
 
 
-@pytest.mark.parametrize(("kind", "width"), [("conv", 2), ("depthwise", 1)])
-def test_the_epilogue_and_a_nan(rng, kind, width):
-    layer = random_layer(rng, kind, "f32", (1, 6, 20, 3), 3, width, padding=1)
+def test_the_epilogue_and_a_nan(rng):
+    layer = random_layer(rng, "conv", "f32", (1, 6, 20, 3), 3, 2, padding=1)
     layer.x[0, 2, 9] = np.nan
     residual, slopes = (
         random_values(rng, shape, np.float32)

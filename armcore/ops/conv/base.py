@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from armcore._native.planning import Planner
 from armcore.ops.activation import activation_epilogue, tabulated
+from armcore.ops.arrays import dense_in_order
 from armcore.ops.codes import check_choice
 from armcore.ops.constants import Constant
 from armcore.ops.conv.choice import compatible
@@ -194,8 +195,12 @@ class Convolution(Operator):
         x = self._input_info(shape, dtype)
         output = self._infer(x)
         layer, rows, planner, size = self._choice(x, output)
-        chosen = planner.best(size)[0]
+        chosen, is_planar = planner.best(size)[0], False
+        if getattr(self._op, "takes_any_strides", False):
+            output = dense_in_order(output, self._result_axes(x, 4))
+            chosen = planner.chosen(output, x)
+            is_planar = not (x.has_dense_rows and output.has_dense_rows)
         return [
             KernelInfo(name, rows[name].method, round(cycles), name == chosen)
-            for name, cycles in Planner(layer, rows).estimates(size).items()
+            for name, cycles in Planner(layer, rows).estimates(size, is_planar).items()
         ]

@@ -39,7 +39,7 @@ class DepthwiseTile(DepthwiseRow):
     def supports(self, layer: Layer) -> bool:
         if self.size and layer.window[:2] != ((self.size,) * 2, (self.stride,) * 2):
             return False
-        if layer.is_quantized != (self.taps > 1):
+        if not layer.is_depthwise or layer.is_quantized != (self.taps > 1):
             return False
         # A quad has no room for weights whose zero point is off centre.
         return self.taps != 4 or layer.weight_zero_point == layer.middle_code
@@ -57,7 +57,7 @@ class DepthwiseTile(DepthwiseRow):
         # Only the rows after a tile's first are shifted by the stride.
         tile = self.taps, self.rows, self.stride * (self.rows > 1), groups
         packed = layer.packed(pack_depthwise_integers, layer.weight_zero_point, *tile)
-        arguments = layer.integer_arguments(self.taps)
+        arguments = layer._replace(groups=1).integer_arguments(self.taps)
         return layer.operands(run, packed, repeat_pattern=pattern, **arguments)
 
 

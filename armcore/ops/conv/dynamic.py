@@ -131,7 +131,10 @@ class DynamicLayer(KernelOp):
 
     def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
         named, channels = self._named(inputs), inputs[1].shape[-1]
-        planner = self.layer.prepare(Fact(output.shape, _INT32), self._uncentred(inputs), openness)
+        layer = self.layer
+        if layer.group_count() > 1:  # The wrapper must know whose arguments it patches.
+            layer = replace(layer, method="gemm")
+        planner = layer.prepare(Fact(output.shape, _INT32), self._uncentred(inputs), openness)
         arrays = {"bias": np.full(channels, -0.0, np.float32)}  # Adding this changes no bit.
         arrays |= {x: _per_channel(x, named[x], channels) for x in _PER_CHANNEL if x in named}
         arrays["weight_sums"] = _weight_sums(inputs[1])

@@ -67,6 +67,11 @@ class Layer(NamedTuple):
         return self.weights.shape[-1]
 
     @property
+    def is_depthwise(self) -> bool:
+        """Whether each output channel reads one input channel."""
+        return len(self.weights.shape) == 3 or self.groups == self.channels
+
+    @property
     def is_quantized(self) -> bool:
         return self.dtype.kind != "f"
 

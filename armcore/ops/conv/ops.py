@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from armcore.ops.conv.depthwise_kernels import depthwise_table
-from armcore.ops.conv.direct_kernels import ALONG_FILTER, ALONG_ROWS
+from armcore.ops.conv.direct_kernels import DIRECT
 from armcore.ops.conv.geometry import Padding, Pair, as_padding, as_pair, output_size
+from armcore.ops.conv.grouped_kernels import GROUPED
 from armcore.ops.conv.layer import Filter, TableRow
+from armcore.ops.conv.planar_kernels import PLANAR, mixing_row
 from armcore.ops.conv.weighted import Weighted
 from armcore.ops.conv.winograd_integer import integer_winograd_table
 from armcore.ops.conv.winograd_kernels import winograd_table
+from armcore.ops.epilogue import Epilogue
 from armcore.ops.matmul.gemm_kernels import gemm_table
 from armcore.runtime.tensor import Shape, as_integer
 
@@ -74,21 +77,32 @@ class Grouped(_Sliding):
             )
 
 
-class Convolve(Grouped):
-    """By GEMM or Winograd, or directly where it has few output channels."""
+class AnyStrides:
+    """An Op whose planner takes planar tensors, and any others. A network never gives it one."""
+
+    epilogue: Epilogue
+
+    @property
+    def takes_any_strides(self) -> bool:
+        return not self.epilogue.residual and self.epilogue.function != "prelu"
+
+
+class Convolve(Grouped, AnyStrides):
+    """By GEMM or Winograd, unless its channels or its groups are too narrow for them."""
 
     def table(self) -> Sequence[TableRow]:
-        direct = ALONG_FILTER, ALONG_ROWS
-        return [*gemm_table(), *winograd_table(), *integer_winograd_table(), *direct]
+        usual = *gemm_table(), *winograd_table(), *integer_winograd_table()
+        grouped = (*depthwise_table(), *GROUPED) if self.groups > 1 else (DIRECT,)
+        return [*usual, *grouped, PLANAR, mixing_row()]
 
 
-class ConvolveDepthwise(_Sliding):
+class ConvolveDepthwise(_Sliding, AnyStrides):
     """Output channel c * M + m reads input channel c. A residual must not overlap the output."""
 
     weight_axes = "KH", "KW", "C*M"
 
     def table(self) -> Sequence[TableRow]:
-        return [*depthwise_table(), ALONG_ROWS]
+        return [*depthwise_table(), PLANAR]
 
     def check_channels(self, channels: int, weights: Shape) -> None:
         if channels == 0 or weights[2] % int(channels):

@@ -106,6 +106,7 @@ def pack_gemm(values: Array, groups: int, vectors: int, taps: int = 1, centre: i
 
 def pack_depthwise_floats(values: Array, bias: Array) -> Array:
     """(KH, KW, C) by vector of channels: the bias, and then each tap."""
+    values = values.reshape(*values.shape[:2], -1)
     depth = 1 + values.shape[0] * values.shape[1]
     packed = aligned_empty((ceil_div(len(bias), LANES), depth, LANES), np.float32)
     packed[:, 0] = pack_bias(bias).reshape(-1, LANES)
@@ -120,6 +121,7 @@ def pack_depthwise_integers(
 
     Each output row of the tile gets the filter shifted down to the rows that it reads.
     """
+    values = values.reshape(*values.shape[:2], -1)
     units = row_groups, tile_rows, values.shape[1]
     packed = aligned_empty((ceil_div(values.shape[2], LANES), *units, LANES), np.int32)
     tile = {"row_groups": row_groups, "tile_rows": tile_rows, "stride": stride}

@@ -2,18 +2,17 @@
 batches).
 
 A band of the input is staged as dense float32 with its padding, so the sums meet no border.
-Vectors then run along a filter's row and are added up at the end, or, where each channel has a
-filter of its own, along the image's row.
+Vectors then run along a filter's row, and are added up at the end.
 """
 
 from direct_args cimport DIRECT_SUMS, DirectArgs as Args
-from epilogue cimport Finish, Results
 from libc.string cimport memset
 from routine cimport ThreadInfo, Window, ceil_div, round_up
 from simd cimport *
 
 include "float_elements.pxi"
 include "geometry.pxi"
+include "results.pxi"
 
 
 cdef inline void stage_elements(float* target, const char* source, Py_ssize_t count,
@@ -106,59 +105,18 @@ cdef void along_filter(float* results, const Args* args, const float* inputs) no
         first += 2 if left % 3 else 3
 
 
-cdef void along_rows(float* results, const Args* args, const float* inputs) noexcept nogil:
-    """DIRECT_SUMS * LANES pixels. Vectors that lie LANES pixels apart hold the same channels, and
-    the weights are the bias and the taps for each vector in such a period."""
-    cdef const Geometry* shape = &args.geometry
-    cdef Py_ssize_t _, ky, kx, period = shape.channels * LANES
-    cdef const vf* weights = <const vf*>args.weights
-    cdef const float* source
-    cdef vf[DIRECT_SUMS] sums
-    cdef int i
-    for _ in range(shape.channels):
-        for i in range(DIRECT_SUMS):
-            sums[i] = weights[0]
-        weights += 1
-        for ky in range(shape.rows.kernel):
-            source = inputs + ky * args.pitch
-            for kx in range(shape.columns.kernel):
-                for i in range(DIRECT_SUMS):
-                    sums[i] = vf_fma(sums[i], weights[kx], vf_load(source + i * period))
-                source += shape.channels
-            weights += shape.columns.kernel
-        for i in range(DIRECT_SUMS):
-            vf_store(results + i * period, sums[i])
-        inputs, results = inputs + LANES, results + LANES
-
-
-cdef inline void store_elements(char* target, const float* results, Py_ssize_t count,
-                                const Args* args, Py_ssize_t residual_offset,
-                                int itemsize) noexcept nogil:
-    cdef vf value, low = vf_set(args.epilogue.low), high = vf_set(args.epilogue.high)
-    cdef bint has_residual = args.epilogue.residual
-    cdef Py_ssize_t lanes
-    while count > 0:
-        value, lanes = vf_load(results), min(count, <Py_ssize_t>LANES)
-        if has_residual:
-            value = value + load_floats(target + residual_offset, itemsize, lanes)
-        store_floats(target, vf_clamp(value, low, high), itemsize, lanes)
-        target, results, count = target + LANES * itemsize, results + LANES, count - LANES
-
-
 cdef void store_row(char* target, const float* results, Py_ssize_t pixels, const Args* args,
                     Py_ssize_t residual_offset) noexcept nogil:
-    cdef Py_ssize_t channels = args.geometry.out_channels, x = 0
-    cdef Py_ssize_t step = args.geometry.columns.output_stride
-    cdef Py_ssize_t run = pixels if step == channels * args.itemsize else 1
-    cdef Results stored = Results(target, pixels, step, channels, 0, args.itemsize)
-    while x < pixels:
-        if args.itemsize == 4:
-            store_elements(target + x * step, results + x * channels, run * channels, args,
-                           residual_offset, 4)
-        else:
-            store_elements(target + x * step, results + x * channels, run * channels, args,
-                           residual_offset, 2)
-        x += run
+    cdef Py_ssize_t channels = args.geometry.out_channels
+    cdef Results stored = Results(target, pixels, args.geometry.columns.output_stride, channels, 0,
+                                  args.itemsize)
+    cdef Results runs = stored
+    if stored.row_stride == channels * args.itemsize:
+        runs.rows, runs.columns = 1, pixels * channels
+    if args.itemsize == 4:
+        store_results(runs, results, channels, &args.epilogue, residual_offset, 4)
+    else:
+        store_results(runs, results, channels, &args.epilogue, residual_offset, 2)
     if args.epilogue.finish:
         (<Finish>args.epilogue.finish)(&args.epilogue, &stored)
 
@@ -167,25 +125,22 @@ cdef void run_band(const Args* args, const char* image, char* output, Range y, R
                    Py_ssize_t residual_offset, float* staged) noexcept nogil:
     cdef const Axis* rows = &args.geometry.rows
     cdef const Axis* columns = &args.geometry.columns
-    cdef Py_ssize_t blocks = ceil_div(x.end - x.start, args.column_step), block, row
+    cdef Py_ssize_t blocks = ceil_div(x.end - x.start, DIRECT_SUMS), block, row
     cdef Py_ssize_t top = y.start * rows.stride - rows.pad
-    cdef Py_ssize_t input_step = args.column_step * columns.stride * args.geometry.channels
-    cdef Py_ssize_t result_step = args.column_step * args.geometry.out_channels
+    cdef Py_ssize_t input_step = DIRECT_SUMS * columns.stride * args.geometry.channels
+    cdef Py_ssize_t result_step = DIRECT_SUMS * args.geometry.out_channels
     cdef float* results = staged + args.results_offset
     cdef const float* inputs
     for row in range(top, (y.end - 1) * rows.stride - rows.pad + rows.kernel):
         stage_row(staged + (row - top) * args.pitch, args,
                   image + row * rows.input_stride if 0 <= row < rows.size else NULL,
                   x.start * columns.stride - columns.pad,
-                  (blocks * args.column_step - 1) * columns.stride + columns.kernel,
+                  (blocks * DIRECT_SUMS - 1) * columns.stride + columns.kernel,
                   inputs_of(columns, x))
     for row in range(y.start, y.end):
         inputs = staged + (row - y.start) * rows.stride * args.pitch
         for block in range(blocks):
-            if args.along_rows:
-                along_rows(results + block * result_step, args, inputs + block * input_step)
-            else:
-                along_filter(results + block * result_step, args, inputs + block * input_step)
+            along_filter(results + block * result_step, args, inputs + block * input_step)
         store_row(output + row * rows.output_stride + x.start * columns.output_stride, results,
                   x.end - x.start, args, residual_offset)
 

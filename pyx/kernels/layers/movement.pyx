@@ -11,6 +11,7 @@ include "lane_math.pxi"
 include "cells.pxi"
 include "copy.pxi"
 include "copy_tiles.pxi"
+include "copy_around.pxi"
 include "pad.pxi"
 include "resize.pxi"
 
