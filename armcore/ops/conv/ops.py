@@ -91,9 +91,10 @@ class Convolve(Grouped, AnyStrides):
     """By GEMM or Winograd, unless its channels or its groups are too narrow for them."""
 
     def table(self) -> Sequence[TableRow]:
-        usual = *gemm_table(), *winograd_table(), *integer_winograd_table()
-        grouped = (*depthwise_table(), *GROUPED) if self.groups > 1 else (DIRECT,)
-        return [*usual, *grouped, PLANAR, mixing_row()]
+        rows: list[TableRow] = [*gemm_table(), *winograd_table(), *integer_winograd_table()]
+        if self.groups > 1:
+            return [*rows, *depthwise_table(), *GROUPED, PLANAR, mixing_row()]
+        return [*rows, DIRECT, PLANAR, mixing_row()]
 
 
 class ConvolveDepthwise(_Sliding, AnyStrides):
