@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from armcore.profiler import plots
-from armcore.profiler.table import Record, printable
+from armcore.profiler.names import distinct
+from armcore.profiler.table import Record
 
 
 def race_figure(title: str, sweep: Sequence[Record], peers: Sequence[Record]) -> Any:
@@ -29,7 +30,7 @@ def bars_figure(title: str, labels: Sequence[str], series: dict[str, Sequence[Re
     for number, (name, rows) in enumerate(series.items()):
         places = [row - 0.4 + height * (number + 0.5) for row in range(len(labels))]
         axes.barh(places, [row["median_ms"] * 1e3 for row in rows], height, label=name)
-    axes.set_yticks(range(len(labels)), [printable(x)[-60:] for x in labels], parse_math=False)
+    axes.set_yticks(range(len(labels)), list(map(" ".join, distinct(labels, 48))), parse_math=False)
     axes.set(xlabel="µs", ylim=(len(labels) - 0.5, -0.5))
     axes.grid(axis="x", alpha=0.3)
     if len(series) > 1:

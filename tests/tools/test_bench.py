@@ -80,6 +80,10 @@ def test_a_models_kernels_are_swept_layer_by_layer(command, two_layers):
     assert list(defaults) == ["first", "last"] and defaults.items() <= planned
     every = ac.Conv2d(np.ones((3, 3, 8, 8), np.float32)).kernels((1, 10, 10, 8))
     assert {row["kernel"] for row in rows if row["layer"] == "last"} == {k.name for k in every}
+    flags = ("--sweep", "kernels", *QUICK, "--plot", two_layers.with_name("sweep.svg"))
+    pytest.importorskip("matplotlib")
+    command.text("bench", two_layers, *flags)
+    assert "<!-- last -->" in flags[-1].read_text("utf-8")
     assert "['first'" in command.error("bench", two_layers, "--sweep", "kernels", "--only", "frst")
 
 
@@ -120,7 +124,10 @@ def test_only_a_clear_win_displaces_the_default():
     ],
 )
 def test_a_change_within_the_spread_is_noise(command, saved, after, verdict):
-    files = saved("a", {"sweep": [timing(9.9, 10, 10.1)]}), saved("b", {"sweep": [timing(*after, threads=1.0)]})
+    files = (
+        saved("a", {"sweep": [timing(9.9, 10, 10.1)]}),
+        saved("b", {"sweep": [timing(*after, threads=1.0)]}),
+    )
     (row,) = command.json("bench", "--compare", *files)["timings"]
     assert (row["verdict"], row["change"]) == (verdict, pytest.approx(after[1] / 10 - 1))
 

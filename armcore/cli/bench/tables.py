@@ -23,6 +23,10 @@ def _words(key: str, title: str = "") -> Column:
     return _column(key, title=title)._replace(numeric=False)
 
 
+def _name(key: str, title: str = "") -> Column:
+    return _words(key, title)._replace(is_name=True)
+
+
 def _ms(value: float) -> str:
     return f"{value:.3f}" if value >= 0.1 else f"{value:.5f}"
 
@@ -108,7 +112,7 @@ def _show_sweep(result: Record) -> None:
 def _show_kernels(rows: Sequence[Record]) -> None:
     columns = [Column("kernel", lambda r: r["kernel"] + " (default)" * r["is_default"], False)]
     if "method" in rows[0]:
-        columns += [_words("method"), _column("estimate", "{:,.0f}")]
+        columns += [_words("method")._replace(rank=1), _column("estimate", "{:,.0f}")]
     columns += [_US, _SPREAD, _column("gflops", "{:.1f}", "GFLOP/s")]
     columns.append(Column("of the best", lambda r: f"{r['median_ms'] / rows[0]['median_ms']:.2f}"))
     print_table(columns, rows)
@@ -127,7 +131,7 @@ def _show_layers(rows: Sequence[Record]) -> None:
         gain = default["median_ms"] / best["median_ms"]
         better = {} if best is default else {"faster": choice(best), "by": gain}
         records.append(default | {"default": choice(default).removeprefix("default, ")} | better)
-    columns = [_words("layer"), _words("default"), _US, _words("faster"), _column("by", "{:.2f}")]
+    columns = [_name("layer"), _name("default"), _US, _name("faster"), _column("by", "{:.2f}")]
     print_table(columns, records)
 
 
@@ -154,7 +158,7 @@ def _show_comparison(result: Record) -> None:
         return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     print_line(f"From {result['before']} to {result['after']}", "bold")
-    columns = [_words("name", "what"), _THREADS, *side("before"), *side("after")]
+    columns = [_name("name", "what"), _THREADS, *side("before"), *side("after")]
     print_table([*columns, _column("change", "{:+.1%}"), _words("verdict")], result["timings"])
     if not result["same_work"]:
         print_line("The two did not time the same work.", "yellow")
