@@ -96,12 +96,13 @@ cdef inline void input_vector(char* target, Py_ssize_t plane, char** pixels, Py_
             target = <char*>opaque(target + plane)
 
 
-cdef void extend_pixels(char** pixels, vb* copies, int count, Py_ssize_t channels) noexcept nogil:
-    """Points at copies, from which a whole vector may be read."""
+cdef void extend_pixels(char** extended, vb* copies, char** pixels, int count,
+                        Py_ssize_t channels) noexcept nogil:
+    """Points `extended` at copies, from which a whole vector may be read."""
     cdef int i
     for i in range(count):
         copies[i] = vb_load_n(pixels[i], channels)
-        pixels[i] = <char*>&copies[i]
+        extended[i] = <char*>&copies[i]
 
 
 cdef inline void transform_input(const Args* args, char* matrices, char** pixels,
@@ -110,9 +111,10 @@ cdef inline void transform_input(const Args* args, char* matrices, char** pixels
     cdef Py_ssize_t channel = 0, last = args.geometry.channels - WORDS
     cdef vb flip = vb_set(args.flip)
     cdef vb[36] copies
+    cdef char* extended[36]
     if last < 0:
-        extend_pixels(pixels, copies, (tile + 2) * (tile + 2), args.geometry.channels)
-        last = 0
+        extend_pixels(extended, copies, pixels, (tile + 2) * (tile + 2), args.geometry.channels)
+        pixels, last = extended, 0
     while channel < last + WORDS:
         channel = min(channel, last)
         input_vector(matrices + 2 * channel, args.transformed.plane, pixels, channel, flip, tile)
