@@ -2,6 +2,7 @@
 
 from engine cimport Engine
 from epilogue cimport FINISH_BYTES, Finish, Results
+from fetching cimport fetch_now, prefetch_to_write
 from gemm_args cimport GemmArgs as Args
 from int16 cimport HAS_VNNI, vi_add_pairs, vi_add_pairs_at, vi_narrow_words
 from libc.math cimport INFINITY
@@ -19,7 +20,7 @@ include "scaled_tiles.pxi"
 
 
 cdef void pass_panels(Block* b, const char** taken, const Args* args, Py_ssize_t group,
-                      Range channels) noexcept nogil:
+                      Range channels, bint are_far) noexcept nogil:
     cdef Py_ssize_t vector_size = panel_lines(args.segments * args.depth) * VECTOR_BYTES
     cdef Py_ssize_t first = group * ceil_div(args.geometry.out_channels, LANES)
     cdef Py_ssize_t channel = channels.start, finished = channels.start
@@ -30,6 +31,9 @@ cdef void pass_panels(Block* b, const char** taken, const Args* args, Py_ssize_t
         b.vectors, b.output_offset = <int>ceil_div(b.columns, LANES), 4 * channel
         b.weights = weights + channel // LANES * vector_size
         b.table = <const char*>args.bias + first * VECTOR_BYTES + 4 * channel
+        # Tiles fetch the next panel, unless they are too few. Only AVX-512's have been timed so.
+        if are_far and LANES > 8 and (channel == channels.start or b.rows < 3 * TILE_ROWS):
+            fetch_now(b.weights, pair_line(args.segments * args.depth) * b.vectors * VECTOR_BYTES)
         channel += b.columns
         b.ahead = weights + (
             channel if channel < channels.end else channels.start) // LANES * vector_size
@@ -65,7 +69,8 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                    tensors[1] + group * args.input_group_stride,
                    tensors[0] + group * args.output_group_stride, pixel)
             take_segments(codes, taken, b.inputs, b.table_pitch, b.rows, b.segments, b.depth)
-            pass_panels(&b, taken, args, group, clipped(&window.dims[0], shape.out_channels))
+            pass_panels(&b, taken, args, group, clipped(&window.dims[0], shape.out_channels),
+                        pixel == pixels.start)
             pixel += b.rows
 
 

@@ -16,6 +16,7 @@ ctypedef struct Stretch:
     const vi* pairs
     const vf* scales
     Py_ssize_t rows, earlier_step, chunk, end, size  # The last two are in bytes of a row.
+    Py_ssize_t apart  # Between the streams along which the next panel is fetched.
     float low, high
     bint clamps, has_residual
 
@@ -50,7 +51,7 @@ cdef inline void sum_pairs(vi* sums, Block* b, const Stretch* s, const char** ta
     cdef const char* inputs[TILE_ROWS]
     cdef const char* ahead = b.ahead
     cdef const vi* line = s.pairs
-    cdef Py_ssize_t ahead_step = b.ahead_step, at = -s.size
+    cdef Py_ssize_t ahead_step = b.ahead_step, apart = s.apart, at = -s.size
     cdef int i
     for i in range(rows):
         inputs[i] = opaque(taken[i] + s.end)
@@ -60,8 +61,8 @@ cdef inline void sum_pairs(vi* sums, Block* b, const Stretch* s, const char** ta
         for i in range(UNROLLED):
             add_pairs(sums, inputs, at + 4 * i, line + i * vectors, rows, vectors)
             if i == 0 or LANES > 8:
-                prefetch_far(ahead)
-                ahead += ahead_step
+                prefetch_far(ahead + i * apart)
+        ahead += ahead_step
         line += UNROLLED * vectors
         at += 4 * UNROLLED
         if at == 0:
@@ -80,7 +81,10 @@ cdef inline void scaled_tile(Block* b, const Stretch* s, Py_ssize_t first, int r
     if s.outputs != NULL:
         for row in range(rows):
             for i in range((vectors * VECTOR_BYTES + CACHE_LINE - 1) // CACHE_LINE):
-                prefetch(s.outputs[first + row] + b.output_offset + i * CACHE_LINE)
+                target = s.outputs[first + row] + b.output_offset + i * CACHE_LINE
+                prefetch_to_write(target)
+                if s.has_residual:
+                    prefetch(target + b.residual_offset)
     sum_pairs(sums, b, s, s.taken + first, rows, vectors)
     earlier = s.earlier + first * s.earlier_step
     for row in range(rows):
@@ -238,6 +242,7 @@ cdef void multiply_taken(Block* b, const char** taken, bint rows_are_scaled) noe
     cdef bint are_scaled = has_pairs and rows_are_scaled
     cdef bint is_direct = are_scaled and b.columns == b.vectors * LANES
     b.ahead_step = min(ceil_div(pace * tallest(b.vectors), max(b.rows, 1)), <Py_ssize_t>CACHE_LINE)
+    s.apart = pair_line(b.segments * b.depth) * b.vectors * VECTOR_BYTES // UNROLLED
     for v in range(b.vectors):
         bias[v] = vf_set(0) if is_bare else vf_load(b.table + v * VECTOR_BYTES)
     s.low, s.high = -INFINITY if is_bare else b.low, INFINITY if is_bare else b.high
