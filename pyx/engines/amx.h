@@ -24,7 +24,11 @@ OP void tiles_release(void) { __asm__ volatile("tilerelease"); }
 #define tile_zero(tile) __asm__ volatile("tilezero %%tmm%c0" : : "i"(tile))
 #define tile_load(tile, p, pitch) TILE_MOVE("tileloadd (%1,%2,1), %%tmm%c0", tile, p, pitch)
 #define tile_store(tile, p, pitch) TILE_MOVE("tilestored %%tmm%c0, (%1,%2,1)", tile, p, pitch)
-#define tile_dot_quads(sums, a, b) TILE_DOT("tdpbusd", sums, a, b)
+#define tile_dot_quads(is_signed, sums, a, b) \
+    do {                                                \
+        if (is_signed) TILE_DOT("tdpbssd", sums, a, b); \
+        else TILE_DOT("tdpbusd", sums, a, b);           \
+    } while (0)
 #define tile_dot_bfloats(sums, a, b) TILE_DOT("tdpbf16ps", sums, a, b)
 
 OP vi bfloats_in_turn(vf a, vf b) { return (vi)_mm512_cvtne2ps_pbh(b, a); }
@@ -61,14 +65,14 @@ OUT_OF_LINE void tile_load(int tile, const char *p, ptrdiff_t pitch) {
 OUT_OF_LINE void tile_store(int tile, char *p, ptrdiff_t pitch) {
     for (int row = 0; row < 16; row++) memcpy(p + row * pitch, tile_rows(tile) + row, 64);
 }
-OUT_OF_LINE void tile_dot_quads(int sums, int a, int b) {
+OUT_OF_LINE void tile_dot_quads(int is_signed, int sums, int a, int b) {
     tile_row *total = tile_rows(sums), *right = tile_rows(b);
     const uint8_t *left = (const uint8_t *)tile_rows(a);
     for (int k = 0; k < 64; k++) {
         tile_row weights = (tile_row)((signed_row)(right[k / 4] << (24 - k % 4 * 8)) >> 24);
         for (int row = 0; row < 16; row++) {
             uint8_t code = left[64 * row + k];
-            total[row] += weights * (uint32_t)(QUAD_INPUT_IS_SIGNED ? (int8_t)code : code);
+            total[row] += weights * (uint32_t)(is_signed || QUAD_INPUT_IS_SIGNED ? (int8_t)code : code);
         }
     }
 }
@@ -108,5 +112,5 @@ OP void store_half_line(void *p, const vb *line, int half, ptrdiff_t n) {
 
 #endif
 
-#define tile_dot(of_quads, ...) \
-    do { if (of_quads) tile_dot_quads(__VA_ARGS__); else tile_dot_bfloats(__VA_ARGS__); } while (0)
+#define tile_dot(of_quads, is_signed, sums, a, b) \
+    do { if (of_quads) tile_dot_quads(is_signed, sums, a, b); else tile_dot_bfloats(sums, a, b); } while (0)

@@ -2,6 +2,7 @@
 
 from amx_layout cimport *
 from epilogue cimport FINISH_BYTES, Finish, Results
+from fetching cimport Ahead, fetch_now, fetch_step, paced, prefetch_to_write
 from gemm_args cimport GemmArgs as Args
 from libc.string cimport memcpy, memset
 from routine cimport ThreadInfo, Window, ceil_div, round_up
@@ -14,8 +15,10 @@ cdef extern from "amx.h" nogil:
     void tile_zero(int tile)
     void tile_load(int tile, const char* p, Py_ssize_t pitch)
     void tile_store(int tile, char* p, Py_ssize_t pitch)
-    # Each row of b holds a unit for each column of the sums.
-    void tile_dot(bint of_quads, int sums, int a, int b)
+    # Each row of b holds a unit for each column of the sums. Unless `is_signed`, a's bytes are as
+    # the target's own quads.
+    void tile_dot(bint of_quads, bint is_signed, int sums, int a, int b)
+    void tile_dot_bfloats(int sums, int a, int b)
     vi bfloats_in_turn(vf a, vf b)  # All of a's, then all of b's. Ties go to even.
     vi bfloats_paired(vf a, vf b)  # One of each in a lane.
     vf infinity_as_one(vf v)  # Of the same sign.
@@ -35,4 +38,4 @@ include "amx_convolution.pxi"
 include "amx_entry.pxi"
 
 kinds = {"bytes": BYTES, "bfloats": BFLOATS, "split_bfloats": SPLIT_BFLOATS}
-run_address = <size_t>run
+run_address, signed_run_address = <size_t>run, <size_t>run_signed

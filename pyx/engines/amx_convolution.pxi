@@ -134,13 +134,8 @@ cdef void finish_block(const Job* job, const Destination* block, Range channels)
             (<Finish>args.epilogue.finish)(&args.epilogue, &results)
 
 
-cdef inline Ahead paced(const char* start, Py_ssize_t size, Py_ssize_t steps) noexcept nogil:
-    return Ahead(start, start + size, ceil_div(size, max(steps, 1) * LINE))
-
-
-cdef void multiply_block(Job* job, Pipeline* p, Range used) noexcept nogil:
+cdef void multiply_block(Job* job, Pipeline* p, const char* rows, Range used) noexcept nogil:
     cdef const Args* args = job.args
-    cdef const char* rows = job.space + used.start * LINE
     cdef Destination to = Destination(<char**>(job.space + job.at.outputs) + used.start, NULL, NULL,
                                       0, used.end - used.start, 0)
     cdef Py_ssize_t tile_size = p.steps * parts_of(p.kind) * TILE_BYTES
@@ -152,6 +147,9 @@ cdef void multiply_block(Job* job, Pipeline* p, Range used) noexcept nogil:
     if args.row_sum_factor:
         to.row_terms = <int*>(job.space + job.at.row_terms)
         sum_rows(<int*>to.row_terms, p, rows, to.rows, args.row_sum_factor)
+    if job.fetches_weights:
+        fetch_now(weights, ceil_div(min(job.channels.end - channel, <Py_ssize_t>SPAN), SIDE)
+                  * tile_size)
     while channel < job.channels.end:
         to.columns = min(job.channels.end - channel, <Py_ssize_t>SPAN)
         to.offset = channel * args.output_itemsize
@@ -171,6 +169,7 @@ cdef void multiply_block(Job* job, Pipeline* p, Range used) noexcept nogil:
             finish_block(job, &to, Range(finished, channel))
             finished = channel
     drain(p)
+    job.fetches_weights = args.fetches == WEIGHTS
 
 
 cdef void run_block(Job* job, Pipeline* p, Range lines, Range strip, bint is_last) noexcept nogil:
@@ -190,8 +189,7 @@ cdef void run_block(Job* job, Pipeline* p, Range lines, Range strip, bint is_las
         size = rows * job.args.tap_size * job.at.down.phases * min(shape.columns.stride, 2)
         sets = ceil_div(rows, SPAN) * ceil_div(job.channels.end - job.channels.start, SPAN)
         p.inputs = paced(job.furthest, size, sets * p.steps)
-    multiply_block(job, p, used)
-    job.fetches_weights = job.args.fetches == WEIGHTS
+    multiply_block(job, p, job.space + used.start * LINE, used)
 
 
 cdef inline Py_ssize_t line_of(const Job* job, Py_ssize_t pixel) noexcept nogil:
@@ -204,7 +202,6 @@ cdef void run_group(Job* job, Pipeline* p) noexcept nogil:
     cdef Py_ssize_t first = line_of(job, job.pixels.start), last = line_of(job, job.pixels.end - 1)
     cdef Py_ssize_t band_lines = evenly(last + 1 - first, job.at.band_lines)
     cdef Range lines = Range(first, first), strip
-    job.fetches_weights = True  # The first block finds even a few far away.
     while lines.end <= last:
         lines = Range(lines.end, min(lines.end + band_lines, last + 1))
         strip.end = job.pixels.start % width if lines.end == first + 1 else 0
@@ -214,17 +211,45 @@ cdef void run_group(Job* job, Pipeline* p) noexcept nogil:
             run_block(job, p, lines, strip, strip.end == end and lines.end > last)
 
 
-cdef void run(const void* configured, const Window* window, char** tensors,
-              const ThreadInfo* thread) noexcept nogil:
-    cdef const Args* args = <const Args*>configured
+cdef inline bint reads_in_place(const Args* args) noexcept nogil:
+    """A dense matrix of bytes needs no staging. Where its depth is ragged, a row's last line runs
+    into the next row, and meets zero weights there."""
+    cdef const Geometry* shape = &args.geometry
+    return (args.conversion == BYTES and not args.flip and not args.row_sum_factor
+            and args.is_flat and args.fetches != WEIGHTS
+            and shape.batches == shape.rows.out_size == 1
+            and shape.columns.stride * shape.columns.input_stride == args.tap_size > 0)
+
+
+cdef void run_in_place(Job* job, Pipeline* p) noexcept nogil:
+    """Takes from the window the whole sets of rows whose lines all end within it."""
+    cdef Py_ssize_t size = job.args.tap_size, start = job.pixels.start
+    cdef Py_ssize_t rows = job.pixels.end - start - ceil_div(round_up(size, LINE) - size, size)
+    cdef Py_ssize_t end = start + max(rows, 0) // SPAN * SPAN
+    cdef Py_ssize_t panels = ceil_div(job.channels.end - job.channels.start, SPAN)
+    p.offsets, p.pitch = NULL, size
+    while start < end:
+        rows = min(job.at.strip_columns // SPAN * SPAN, end - start)
+        job.pitch = rows
+        p.inputs = paced(job.input + (start + rows) * size,
+                         min(rows, job.pixels.end - start - rows) * size,
+                         rows // SPAN * panels * p.steps)
+        multiply_block(job, p, job.input + start * size,
+                       point_at_outputs(job, Range(0, 1), Range(start, start + rows)))
+        start += rows
+    job.pixels.start, job.pitch = end, 0
+
+
+cdef void run_window(const Args* args, const Window* window, char** tensors,
+                     const ThreadInfo* thread, bint is_signed) noexcept nogil:
     cdef const Geometry* shape = &args.geometry
     cdef Py_ssize_t group
     cdef Pipeline p
     cdef Job job
     job.channels = clipped(&window.dims[0], shape.out_channels)
-    job.pixels = clipped(&window.dims[1],
-                         shape.batches * shape.rows.out_size * shape.columns.out_size)
-    if job.pixels.start >= job.pixels.end:
+    cdef Range pixels = clipped(&window.dims[1],
+                                shape.batches * shape.rows.out_size * shape.columns.out_size)
+    if pixels.start >= pixels.end:
         return
     job.args, job.at, job.space, job.pitch = args, staging_layout(args), thread.working_space, 0
     job.image_lines = shape.rows.out_size + job.at.down.margin
@@ -235,11 +260,26 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                       tensors[2] - tensors[0] if args.epilogue.residual else 0,
                       args.epilogue.residual, args.output_itemsize)
     start_pipeline(&p, args.conversion, job.at.steps, args.row_sum_factor != 0)
-    p.offsets = <Py_ssize_t*>(job.space + job.at.offsets)
-    p.pitch, p.low_offset = LINE, job.at.plane_size
+    p.is_signed, p.low_offset = is_signed, job.at.plane_size
     tiles_configure()
     for group in range(window.dims[2].start, window.dims[2].end):
         job.group, job.input = group, tensors[1] + group * args.input_group_stride
         job.output = tensors[0] + group * args.output_group_stride
-        run_group(&job, &p)
+        job.fetches_weights = True  # The first block finds even a few far away.
+        job.pixels = pixels
+        if reads_in_place(args):
+            run_in_place(&job, &p)
+        p.offsets, p.pitch = <Py_ssize_t*>(job.space + job.at.offsets), LINE
+        if job.pixels.start < job.pixels.end:
+            run_group(&job, &p)
     tiles_release()
+
+
+cdef void run(const void* configured, const Window* window, char** tensors,
+              const ThreadInfo* thread) noexcept nogil:
+    run_window(<const Args*>configured, window, tensors, thread, False)
+
+
+cdef void run_signed(const void* configured, const Window* window, char** tensors,
+                     const ThreadInfo* thread) noexcept nogil:
+    run_window(<const Args*>configured, window, tensors, thread, True)

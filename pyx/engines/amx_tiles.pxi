@@ -1,16 +1,15 @@
 # The products. Tiles 0 to 3 hold 32 rows by 32 columns of sums, 4 and 5 the rows' next line, and 6
 # and 7 the weights. While one set of sums is computed, vectors finish and store the one before.
-
-# Memory that will be wanted soon, of which each step fetches `pace` lines.
-ctypedef struct Ahead:
-    const char* next
-    const char* end
-    Py_ssize_t pace
+#
+# An operand's tile is zeroed after its last use. While a core's other hyperthread is awake, each
+# tile that holds anything slows the rest, as if they were renamed from one small pool: on Sapphire
+# Rapids the three products of a step then take 320 ns, and 210 so. Otherwise both take 88.
 
 ctypedef struct Pipeline:
     const Py_ssize_t* offsets  # Of each step's line in a row. If NULL, they adjoin.
     Py_ssize_t steps, pitch, low_offset
     int kind
+    bint is_signed
     Ending ending
     Store store
     Py_ssize_t share  # How many rows are finished at each step.
@@ -31,7 +30,8 @@ cdef inline void start_pipeline(Pipeline* p, int kind, Py_ssize_t steps,
     p.spare = p.sums + 4 * TILE_BYTES
     p.store = store_for(&p.ending, kind, has_terms)
     p.share = 4 if steps >= 8 else 2 * ceil_div(SIDE, max(steps, 1))
-    p.weights = p.inputs = Ahead(NULL, NULL, 0)
+    p.weights = p.inputs = paced(NULL, 0, 1)
+    p.is_signed = False
 
 
 cdef inline void finish_rows(Pipeline* p, Py_ssize_t count) noexcept nogil:
@@ -53,45 +53,66 @@ cdef inline void fetch_outputs(const Pipeline* p, const Destination* to, Py_ssiz
     for row in range(first, min(first + count, to.rows)):
         if to.outputs[row] != NULL:
             target = to.outputs[row] + to.offset
-            prefetch(target)
-            prefetch(target + LINE)
+            prefetch_to_write(target)
+            prefetch_to_write(target + LINE)
             if p.ending.has_residual:
                 prefetch(target + p.ending.residual_offset)
                 prefetch(target + p.ending.residual_offset + LINE)
 
 
-cdef inline void fetch_ahead(Ahead* ahead) noexcept nogil:
-    cdef const char* line = ahead.next
-    cdef const char* end = line + min(ahead.pace * LINE, ahead.end - line)
-    while line < end:
-        prefetch_far(line)
-        line += LINE
-    ahead.next = line
-
-
 cdef inline void step(const char* rows, Py_ssize_t pitch, const char* weights, Py_ssize_t apart,
-                      bint loads_rows, bint loads_weights, bint is_tall, bint is_wide,
-                      int kind) noexcept nogil:
-    """Each load comes as late as it can, since it must wait for its tile's last reader."""
-    if loads_rows:
-        tile_load(4, rows, pitch)
-    if loads_weights:
-        tile_load(6, weights, LINE)
-    tile_dot(kind == BYTES, 0, 4, 6)
+                      bint is_tall, bint is_wide, int kind, bint is_signed) noexcept nogil:
+    """Leaves the weights of a split product loaded."""
+    tile_load(4, rows, pitch)
+    tile_load(6, weights, LINE)
+    tile_dot(kind == BYTES, is_signed, 0, 4, 6)
     if is_wide:
-        if loads_weights:
-            tile_load(7, weights + apart, LINE)
-        tile_dot(kind == BYTES, 1, 4, 7)
+        tile_load(7, weights + apart, LINE)
+        tile_dot(kind == BYTES, is_signed, 1, 4, 7)
+    tile_zero(4)
     if is_tall:
-        if loads_rows:
-            tile_load(5, rows + SIDE * pitch, pitch)
-        tile_dot(kind == BYTES, 2, 5, 6)
-        if is_wide:
-            tile_dot(kind == BYTES, 3, 5, 7)
+        tile_load(5, rows + SIDE * pitch, pitch)
+        tile_dot(kind == BYTES, is_signed, 2, 5, 6)
+    if kind != SPLIT_BFLOATS:
+        tile_zero(6)
+    if is_tall and is_wide:
+        tile_dot(kind == BYTES, is_signed, 3, 5, 7)
+    tile_zero(5)
+    if kind != SPLIT_BFLOATS:
+        tile_zero(7)
+
+
+cdef inline void high_step(const char* rows, Py_ssize_t pitch, const char* low_weights,
+                           Py_ssize_t apart, bint is_tall, bint is_wide) noexcept nogil:
+    """The rows' high parts meet the weights that `step` left, and then the low ones."""
+    tile_load(4, rows, pitch)
+    tile_dot_bfloats(0, 4, 6)
+    if is_wide:
+        tile_dot_bfloats(1, 4, 7)
+    if is_tall:
+        tile_load(5, rows + SIDE * pitch, pitch)
+        tile_dot_bfloats(2, 5, 6)
+    tile_zero(6)
+    if is_tall and is_wide:
+        tile_dot_bfloats(3, 5, 7)
+    tile_zero(7)
+    tile_load(6, low_weights, LINE)
+    tile_dot_bfloats(0, 4, 6)
+    if is_tall:
+        tile_dot_bfloats(2, 5, 6)
+    tile_zero(6)
+    if is_wide:
+        tile_load(7, low_weights + apart, LINE)
+        tile_dot_bfloats(1, 4, 7)
+    tile_zero(4)
+    if is_tall and is_wide:
+        tile_dot_bfloats(3, 5, 7)
+    tile_zero(5)
+    tile_zero(7)
 
 
 cdef inline void multiply_as(Pipeline* p, const char* rows, const char* weights,
-                             const Destination* to, int kind) noexcept nogil:
+                             const Destination* to, int kind, bint is_signed) noexcept nogil:
     cdef Py_ssize_t i, steps = p.steps, pitch = p.pitch, size = parts_of(kind) * TILE_BYTES
     cdef Py_ssize_t apart = steps * size
     cdef bint is_tall = to.rows > SIDE, is_wide = to.columns > SIDE
@@ -103,16 +124,15 @@ cdef inline void multiply_as(Pipeline* p, const char* rows, const char* weights,
     for i in range(steps):
         line = rows + (p.offsets[i] if p.offsets != NULL else i * parts_of(kind) * LINE)
         if kind == SPLIT_BFLOATS:
-            step(line + p.low_offset, pitch, weights, apart, True, True, is_tall, is_wide, kind)
-            step(line, pitch, NULL, 0, True, False, is_tall, is_wide, kind)
-            step(NULL, 0, weights + TILE_BYTES, apart, False, True, is_tall, is_wide, kind)
+            step(line + p.low_offset, pitch, weights, apart, is_tall, is_wide, kind, False)
+            high_step(line, pitch, weights + TILE_BYTES, apart, is_tall, is_wide)
         else:
-            step(line, pitch, weights, apart, True, True, is_tall, is_wide, kind)
+            step(line, pitch, weights, apart, is_tall, is_wide, kind, is_signed)
         weights += size
         if kind != BYTES:
             fetch_outputs(p, to, i * p.share, p.share)
-        fetch_ahead(&p.weights)
-        fetch_ahead(&p.inputs)
+        fetch_step(&p.weights)
+        fetch_step(&p.inputs)
         if i:  # Stored tiles take a while to be readable.
             finish_rows(p, p.share)
     tile_store(0, p.spare, 2 * LINE)
@@ -139,12 +159,14 @@ cdef void multiply_panel(Pipeline* p, const char* rows, const char* weights,
         panel.table = <const char*>p.ragged_table
     while left > 0:
         panel.rows = min(left, <Py_ssize_t>SPAN)
-        if p.kind == BYTES:
-            multiply_as(p, rows, weights, &panel, BYTES)
+        if p.is_signed:
+            multiply_as(p, rows, weights, &panel, BYTES, True)
+        elif p.kind == BYTES:
+            multiply_as(p, rows, weights, &panel, BYTES, False)
         elif p.kind == BFLOATS:
-            multiply_as(p, rows, weights, &panel, BFLOATS)
+            multiply_as(p, rows, weights, &panel, BFLOATS, False)
         else:
-            multiply_as(p, rows, weights, &panel, SPLIT_BFLOATS)
+            multiply_as(p, rows, weights, &panel, SPLIT_BFLOATS, False)
         rows += SPAN * p.pitch
         panel.outputs += SPAN
         if panel.row_terms != NULL:
@@ -162,7 +184,7 @@ cdef void sum_rows(int* terms, const Pipeline* p, const char* rows, Py_ssize_t c
         tile_zero(0)
         for i in range(p.steps):
             tile_load(4, rows + tile * SIDE * p.pitch + p.offsets[i], p.pitch)
-            tile_dot(True, 0, 4, 6)
+            tile_dot(True, p.is_signed, 0, 4, 6)
         tile_store(0, p.sums, LINE)
         for i in range(min(count - tile * SIDE, <Py_ssize_t>SIDE)):
             terms[tile * SIDE + i] = <int>((<unsigned*>p.sums)[i * SIDE] * factor)

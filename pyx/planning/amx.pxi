@@ -8,13 +8,13 @@ ctypedef struct AmxCosts:
     double line  # Staging one.
     double product, step  # Of a pair of tiles, and of up to four.
     double sums, row  # Storing up to four tiles, and finishing one of their rows.
-    double weights  # A tile of them.
+    double weights  # Streaming a tile of them. Split, they are twice the size of scaled int16's.
 
 # By Kind.
 cdef AmxCosts[3] AMX_COSTS = [
     AmxCosts(14, 14, 100, 390, 4, 0),
     AmxCosts(22, 29, 66, 100, 9, 0),
-    AmxCosts(34, 114, 0, 150, 10, 220),
+    AmxCosts(34, 114, 0, 150, 10, 750),
 ]
 cdef double AMX_LAUNCH_CYCLES = 2000
 
@@ -39,7 +39,7 @@ cdef class AmxRow(GemmRow):
         cdef const AmxCosts* cost = &AMX_COSTS[self.kind]
         cdef double down = ceil_div(rows, amx.SIDE), across = ceil_div(columns, amx.SIDE)
         cdef double sets = ceil_div(rows, amx.SPAN), panels = ceil_div(columns, amx.SPAN)
-        return (across * steps * (down * cost.product + cost.weights)
+        return (across * steps * down * cost.product
                 + panels * (sets * (steps * cost.step + cost.sums) + rows * cost.row))
 
     cdef double cycles(self, Py_ssize_t pixels, Py_ssize_t depth, Py_ssize_t columns) noexcept:
@@ -86,8 +86,10 @@ cdef class AmxRow(GemmRow):
                                                args.segments // geometry.rows.kernel).margin
         cdef Py_ssize_t positions = ((geometry.batches * (geometry.rows.out_size + down) - down)
                                      * (geometry.columns.out_size + across) - across)
+        cdef Py_ssize_t steps = args.segments * args.depth
         return AMX_LAUNCH_CYCLES + self.input_cycles(problem, &args) + problem.groups * (
-            800 + self.tiles_cycles(positions, args.segments * args.depth, geometry.out_channels))
+            800 + self.tiles_cycles(positions, steps, geometry.out_channels)
+            + AMX_COSTS[self.kind].weights * steps * ceil_div(geometry.out_channels, amx.SIDE))
 
     cdef Sharing sharing(self, const Problem* problem, bint is_flat,
                          Py_ssize_t weights_size) except *:

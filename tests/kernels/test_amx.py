@@ -75,6 +75,16 @@ def test_crops_and_channel_slices(rng, engine, tolerance, name):
         assert_same_bits(op(whole[:, :1:-1, :0:-1, 3:], out), op(layer.x))
 
 
+@pytest.mark.parametrize(("pixels", "channels"), [(32, 64), (64, 70), (67, 20), (290, 1)])
+@pytest.mark.parametrize("types", ["s8_per_channel", "u8_per_channel"])
+@pytest.mark.parametrize("engine", BYTES)
+def test_bytes_that_are_read_in_place(rng, engine, tolerance, types, pixels, channels):
+    layer = random_layer(rng, "conv", types, (1, 1, pixels, channels), 1, 33)
+    for side in SIDES:
+        y = run_guarded(layer.operator(), layer.x, layer.expected, side)
+        assert_same_bits(y, layer.expected)
+
+
 @pytest.mark.parametrize("engine", BYTES)
 def test_roundings_sums_and_tables(rng, engine, tolerance):
     for rounding in ROUNDINGS:

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from armcore._native.planning import AmxRow
-from armcore.ops.conv.layer import Layer
+from armcore._native.planning import AmxRow, Operands
+from armcore.ops.conv.layer import Layer, shared_weights
 from armcore.ops.conv.packing import Panels, pack_gemm
+from armcore.ops.conv.weights import Form
 from armcore.ops.matmul.gemm_kernels import GemmTile
 from armcore.runtime.cpu import LANES
 from armcore.runtime.kernel import round_up
@@ -59,6 +60,21 @@ class AmxTile(AmxRow, GemmTile):
 
     def pack(self, layer: Layer, panel: int, centre: int) -> Array:
         return layer.packed(_pack, self, layer.groups, centre)
+
+    def operands(self, layer: Layer, panel: int) -> Operands:
+        """The tiles take signed bytes as they are, so those too can be read in place."""
+        if layer.dtype != np.int8:
+            return super().operands(layer, panel)
+        form = Form(self.taps, 0, 0, is_signed=True)
+        weights = shared_weights(layer.weights, layer.bias, layer.rule)
+        key = layer.bias, layer.rule, form, layer.dtype, layer.groups
+        return layer.operands(
+            self.module.signed_run_address,
+            self.pack(layer, panel, self.centre(layer)),
+            row_sum_factor=self.centre(layer) - layer.weight_zero_point,
+            stage=layer.weights.packed(key, lambda: weights.stage(layer.dtype, form, layer.groups)),
+            zero_point=layer.rule.quants[0].zero_point & 0xFF,
+        )
 
 
 def amx_tiles(kind: str, module: Any) -> list[AmxTile]:
