@@ -62,6 +62,8 @@ cdef class Program:
                     place = self.steps[index].places[slot]
                     launches[index].tensors[slot] = (
                         cnp.PyArray_BYTES(<cnp.ndarray?>arrays[place.buffer]) + place.offset)
+            for index in range(count):  # So a thread's working space stays in its own cache.
+                launches[index].working_size = largest
             if timed:
                 spans, timings, span_count = np.empty((span_count, 3), np.int64), [], 0
                 for index in range(count):
