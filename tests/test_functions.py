@@ -27,6 +27,7 @@ CALLS = [
             ((2, 5, 9), (9,)),
             ((37,), (37, 20)),
             ((9,), (9,)),
+            ((2, 1, 1, 70), (3, 70, 1)),
         ]
     ),
     ("attention", HEADS, {}),
@@ -41,6 +42,7 @@ CALLS = [
     ("resize", [IMAGE], {"size": (11, 4)}),
     ("resize", [IMAGE], {"size": 13, "align_corners": True, "layout": "NCHW"}),
     ("resize", [IMAGE], {"size": (3, 20), "mode": "nearest"}),
+    ("resize", [IMAGE], {"size": (20, 3), "mode": "nearest", "layout": "NCHW"}),
     ("softmax", [(5, 37)], {}),
     ("softmax", [IMAGE], {"axis": 1}),
     ("softmax", [(2,) * 8], {"axis": -3}),

@@ -50,8 +50,8 @@ class Conv2d(Convolution):
         fields |= {"output_quant": output_quant, "rounding": rounding, "precision": precision}
         values = self._own_weights(weights)
         if values.ndim != 4:
-            order = "Cout, Cin/groups, KH, KW" if layout == "NCHW" else "KH, KW, Cin/groups, Cout"
-            raise ValueError(f"weights have shape {values.shape}; expected ({order})")
+            axes = "Cout, Cin/groups, KH, KW" if layout == "NCHW" else "KH, KW, Cin/groups, Cout"
+            raise ValueError(f"weights have shape {values.shape}; expected ({axes})")
         values = values.transpose(2, 3, 1, 0) if layout == "NCHW" else values
         self._groups = as_integer(groups, "groups", 1)
         op = Convolve(groups=self._groups, **fields)

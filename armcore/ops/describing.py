@@ -27,7 +27,7 @@ def described_call(cls: type[Any], args: tuple[Any, ...], keywords: dict[str, An
     """Arguments that have their default are left out."""
     signature = inspect.signature(cls.__init__)
     _, *given = signature.bind_partial(None, *args, **keywords).arguments.items()
-    parts = []
+    parts: list[str] = []
     for name, value in given:
         parameter = signature.parameters[name]
         if parameter.kind is parameter.VAR_POSITIONAL:

@@ -11,6 +11,7 @@ from armcore.ops.function import FLOAT_TYPES, Function
 from armcore.ops.keywords import Order, Paddings, Sizes, explained
 from armcore.ops.movement.resize import Resize
 from armcore.ops.op import KernelOp
+from armcore.ops.operator import written_to
 from armcore.ops.reduce.pool import Pool
 from armcore.runtime.tensor import Array, TensorInfo, as_array
 
@@ -119,6 +120,16 @@ def _resize(size: Pair, mode: str, align_corners: bool, layout: str, order: str)
     return _OnImages("resize", op, layout, order)
 
 
+def _picked_by_plane(x: Array, size: Pair, out: Any) -> Array:
+    """Each plane is a grey image, which saves two transpositions."""
+    function, planes = _resize(size, "nearest", False, "NHWC", "C"), x.reshape(-1, *x.shape[2:], 1)
+
+    def compute(result: Array) -> None:
+        function.apply(planes, out=result.reshape(-1, *size, 1))
+
+    return written_to(out, (*x.shape[:2], *size), x.dtype, (x,), compute)
+
+
 @explained(
     x='Images of float32, float16, uint8 or int8. "nearest" takes other types too.',
     size="The result's: an integer or (rows, columns).",
@@ -138,5 +149,9 @@ def resize(
     out: Any = None,
 ) -> Array:
     """Resizes images as PyTorch's `interpolate` does."""
-    function = _resize(as_pair(size, "size"), mode, bool(align_corners), layout, order)
-    return function.apply(as_array(x, "x"), out=out)
+    pair = as_pair(size, "size")
+    function = _resize(pair, mode, bool(align_corners), layout, order)
+    x = as_array(x, "x")
+    if (mode, layout, x.ndim) == ("nearest", "NCHW", 4) and x.size and x.flags.c_contiguous:
+        return _picked_by_plane(x, pair, out)
+    return function.apply(x, out=out)

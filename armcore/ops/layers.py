@@ -123,5 +123,5 @@ def activate(
     and give the nearest code."""
     x = as_array(x, "x")
     is_name = activation is None or isinstance(activation, str)
-    key = activation if is_name else activation_epilogue(activation)
+    key: Any = activation if is_name else activation_epilogue(activation)
     return _activation(key, x.dtype, input_quant, output_quant).apply(x, out=out)

@@ -9,14 +9,17 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
-from armcore.ops.codes import BYTE_TYPES, check_choice, check_dtype
+from armcore.ops.codes import BYTE_TYPES, FLOAT32, check_choice, check_dtype
 from armcore.ops.function import FLOAT_TYPES, Function, as_real
 from armcore.ops.keywords import Precision, explained
 from armcore.ops.matmul.attention import Attend
+from armcore.ops.matmul.batches import batch_axes
 from armcore.ops.matmul.engines import PRECISIONS
 from armcore.ops.matmul.product import Multiply
 from armcore.ops.op import Fact
 from armcore.ops.operator import written_to
+from armcore.ops.walk import Axis, kernel_name, merged, vector_cycles, walking_kernel
+from armcore.runtime.cpu import kernels
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.tensor import Array, TensorInfo, as_array
 
@@ -32,6 +35,11 @@ def _with_axis(info: TensorInfo, at: int) -> TensorInfo:
 
 class _Product(Function):
     """A vector is a row on the left and a column on the right, and the result loses that axis."""
+
+    def _accepts(self, info: TensorInfo) -> bool:
+        """A lone column must be dense, as a vector must."""
+        is_column = len(info.shape) > 1 and info.shape[-1] == 1 < info.shape[-2]
+        return info.strides[-2] == info.dtype.itemsize if is_column else super()._accepts(info)
 
     @staticmethod
     def _matrices(a: TensorInfo, b: TensorInfo) -> tuple[TensorInfo, TensorInfo]:
@@ -54,7 +62,24 @@ class _Product(Function):
         a, b = inputs
         output = _with_axis(output, -1) if len(b.shape) == 1 else output
         output = _with_axis(output, -2) if len(a.shape) == 1 else output
-        return super()._configure(output, *self._matrices(a, b))
+        a, b = self._matrices(a, b)
+        if output.shape[-2:] == (1, 1) and a.dtype == FLOAT32:
+            return _dot_kernel(output, a, b)
+        return super()._configure(output, a, b)
+
+
+def _dot_kernel(output: TensorInfo, a: TensorInfo, b: TensorInfo) -> Kernel:
+    axes = [Axis(size, tuple(strides)) for size, strides in batch_axes(output, a, b)]
+    length = a.shape[-1]
+    return walking_kernel(
+        kernel_name(a.dtype, "dot"),
+        kernels("reduction").dot,
+        merged(axes) or [Axis(1, (0, 0, 0))],
+        {"length": length},
+        cycles=vector_cycles(2) * length + 20,
+        steps=(1,),
+        flops=2 * length,
+    )
 
 
 def _check_operands(a: Array | TensorInfo, b: Array | TensorInfo) -> None:

@@ -59,7 +59,7 @@ def _finish(
         return requantize(sums, dtype, quants, rounding, limits, fully_connected=fully_connected)
     between = quantization_before(activation, quants[2], dtype)
     codes = requantize(
-        sums, dtype, (*quants[:2], between), rounding, fully_connected=fully_connected
+        sums, dtype, (quants[0], quants[1], between), rounding, fully_connected=fully_connected
     )
     return activate(codes, activation, input_quant=between, output_quant=quants[2])
 

@@ -1,4 +1,4 @@
-"""Kernels that reduce a window or an axis: pools, sums, extrema, softmax and arg max."""
+"""Kernels that reduce a window or an axis: pools, sums, extrema, softmax, arg max and dots."""
 
 from blocks cimport *
 from simd cimport *
@@ -9,6 +9,7 @@ include "functions.pxi"
 include "pool.pxi"
 include "fold.pxi"
 include "softmax.pxi"
+include "dot.pxi"
 
 
 def float_pool(PoolArgs args):
@@ -25,6 +26,10 @@ def fold(FoldArgs args):
 
 def softmax(AxisArgs args):
     return walking(softmax_plane, &args, sizeof(args))
+
+
+def dot(DotArgs args):
+    return walking(dot_plane, &args, sizeof(args))
 
 
 def argmax(AxisArgs args):

@@ -87,9 +87,22 @@ cdef inline void resize_pixels(const ResizeArgs* args, Plane p, int interpolatio
             c += LANES
 
 
+cdef inline void pick_elements(const ResizeArgs* args, Plane p, int size) noexcept nogil:
+    """Nearest, where a pixel is one move of a constant size."""
+    cdef const char* x = p.a.data + (<const Sample*>args.down)[p.index[2]].low
+    cdef const Sample* across = <const Sample*>args.across + p.index[1]
+    cdef int64_t pixel
+    for pixel in range(p.rows):
+        memcpy(element(p.out, pixel, 0), x + across[pixel].low, size)
+
+
 cdef void resize_plane(const void* arguments, Plane p) noexcept nogil:
     cdef const ResizeArgs* args = <const ResizeArgs*>arguments
-    if args.interpolation == NEAREST:
+    if args.interpolation == NEAREST and p.columns * args.size == 4:
+        pick_elements(args, p, 4)
+    elif args.interpolation == NEAREST and p.columns * args.size == 1:
+        pick_elements(args, p, 1)
+    elif args.interpolation == NEAREST:
         resize_pixels(args, p, NEAREST)
     elif args.interpolation == LINEAR_FLOAT32:
         resize_pixels(args, p, LINEAR_FLOAT32)
