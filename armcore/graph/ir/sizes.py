@@ -64,6 +64,8 @@ class SizeProgram:
     def finish(self) -> None:
         """From here on, a symbolic size that is put to a new use is a fault in armcore."""
         self._is_finished = True
+        for size in self._sizes.values():
+            size.answers.clear()  # They refer to each other.
         self._slots, self._sizes, self._sums = {}, {}, {}
 
     def slot(self, value: Any) -> int:
@@ -143,6 +145,20 @@ def _parts(value: Any) -> Monomial:
     return value.key if isinstance(value, Size) else (operator.index(value), ())
 
 
+def _remembered(method: Callable[[Size, Any], Any]) -> Callable[[Size, Any], Any]:
+    """Every layer asks the same few things of its sizes. The first asking makes the conditions."""
+
+    def recall(self: Size, other: Any) -> Any:
+        if (kind := type(other)) is not int and kind is not Size:
+            return method(self, other)
+        key = method, other if kind is int else other.key
+        if (answer := self.answers.get(key)) is None:
+            answer = self.answers[key] = method(self, other)
+        return answer
+
+    return recall
+
+
 def _comparison(function: Function) -> Callable[[Size, Any], bool]:
     def compare(self: Size, other: Any) -> bool:
         program = self.program
@@ -163,7 +179,7 @@ def _comparison(function: Function) -> Callable[[Size, Any], bool]:
             return program._decide(function, a, b)
         return bool(function(a, b))
 
-    return compare
+    return _remembered(compare)
 
 
 def _on_value(function: Function, reflected: bool = False) -> Callable[[Size, Any], Any]:
@@ -177,7 +193,7 @@ def _on_value(function: Function, reflected: bool = False) -> Callable[[Size, An
 class Size:
     """Stands in for an int: a coefficient times the values in some of the program's slots."""
 
-    __slots__ = ("atoms", "coefficient", "example", "key", "place", "program")
+    __slots__ = ("answers", "atoms", "coefficient", "example", "key", "place", "program")
     __array_ufunc__ = None  # NumPy's scalars then leave the arithmetic to this class.
 
     def __init__(self, program: SizeProgram, coefficient: int, atoms: tuple[int, ...]) -> None:
@@ -185,12 +201,14 @@ class Size:
         self.key = (coefficient, atoms)
         self.example = math.prod([program.examples[atom] for atom in atoms], start=coefficient)
         self.place: int | None = None
+        self.answers: dict[Hashable, Any] = {}
 
     def pinned(self) -> Any:
         """The example's value, which every shape of this build must then have."""
         self.program._decide(operator.eq, self, self.example)
         return self.example
 
+    @_remembered
     def __mul__(self, other: Any) -> Any:
         if isinstance(other, float):
             return self.pinned() * other
