@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from armcore.graph.anatomy import Anatomy, Role, Slice, Step
 from armcore.graph.ir.builder import Builder
 from armcore.graph.ir.nodes import Tensor
 from armcore.graph.source import TensorSpec
@@ -137,6 +139,29 @@ def _lower_layer(builder: Builder, layer: BuiltinLayer, x: Tensor, *others: Tens
     return builder.clamp(x, 0, {"relu": math.inf, "relu6": 6}[layer.kind])
 
 
+def _lowered(
+    builder: Builder, layers: Iterable[BuiltinLayer], given: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    named = dict(given)
+    for layer in layers:
+        with builder.layer(layer.name):
+            named[layer.name] = _lower_layer(builder, layer, *(named[x] for x in layer.inputs))
+    return named
+
+
+class BuiltinAnatomy(Anatomy):
+    def __init__(self, layers: list[BuiltinLayer]) -> None:
+        self._layers = layers
+        steps = [Step(x.name, Role.COMPUTES, x.inputs, [x.name]) for x in layers]
+        dtypes = dict.fromkeys(("input", *(x.name for x in layers)), np.dtype(np.float32))
+        super().__init__({"input"}, steps, dtypes, {})
+
+    def lower(
+        self, builder: Builder, part: Slice, given: Mapping[str, Tensor], state: Sequence[Tensor]
+    ) -> dict[str, Tensor]:
+        return _lowered(builder, [self._layers[position] for position in part.steps], given)
+
+
 class BuiltinSource:
     format = "builtin"
     rounding = "acl"
@@ -155,11 +180,7 @@ class BuiltinSource:
         return json.dumps(self._recipe).encode()
 
     def lower(self, builder: Builder, inputs: list[Tensor]) -> dict[str, Tensor]:
-        named = {"input": inputs[0]}
-        for layer in self._layers:
-            with builder.layer(layer.name):
-                named[layer.name] = _lower_layer(builder, layer, *(named[x] for x in layer.inputs))
-        return named
+        return _lowered(builder, self._layers, {"input": inputs[0]})
 
 
 def restore(data: bytes) -> BuiltinSource:

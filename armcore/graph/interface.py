@@ -65,6 +65,25 @@ def _multiple(size: int) -> int:
     return max(2 * size, _PROBE_SIZE - _PROBE_SIZE % (size or 1))
 
 
+def probe_shapes(inputs: Sequence[TensorSpec]) -> list[list[Shape]]:
+    """The inputs' usual shapes, and if some axes are open, shapes with those several times longer.
+
+    There are none if a rank is unknown.
+    """
+    usual = []
+    for spec in inputs:
+        if spec.default_shape is None:
+            if spec.shape is None:
+                return []
+            guesses = (1, *[_PROBE_SIZE] * len(spec.shape))
+            sizes = zip(spec.shape, guesses, strict=False)
+            spec = replace(spec, default_shape=tuple(n if x is None else x for x, n in sizes))
+        usual.append(spec)
+    larger = [_with_default(spec, _multiple) for spec in usual]
+    probes = [usual] if all(map(is_fixed, inputs)) else [usual, larger]
+    return [[spec.default_shape or () for spec in probe] for probe in probes]
+
+
 class Interface:
     def __init__(
         self, inputs: tuple[TensorSpec, ...], outputs: tuple[TensorSpec, ...], shapes: OpenShapes

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
@@ -16,16 +17,19 @@ from armcore.graph.interface import Interface, OpenShapes, checked_shapes
 from armcore.graph.limits import Limits
 from armcore.graph.plan.arena import Arenas
 from armcore.graph.plan.plan import Plan
-from armcore.graph.plan.planner import Options, Planner
-from armcore.graph.source import Source, Stateful, TensorSpec
+from armcore.graph.plan.planner import Names, Options, Planner
+from armcore.graph.source import Source, Stateful, TensorSpec, admits
 from armcore.graph.stream import Stream
 from armcore.ops.codes import check_choice
 from armcore.ops.matmul.engines import PRECISIONS
 from armcore.ops.matmul.requantize import ROUNDINGS
+from armcore.runtime.recording import timed
 from armcore.runtime.tensor import Shape, as_array, as_integer
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+    from armcore.graph.parts import Part, Tensors
 
 _DEFAULT_LIMITS = Limits()
 _FORMAT_1_LIMITS = ("max_nodes", "max_bytes")
@@ -58,6 +62,7 @@ class Model:
         self.inputs, self.outputs = interface.inputs, interface.outputs
         self._source = source
         self._choices: dict[str, Any] = {"signature": signature, "shapes": shapes or None}
+        self._input_names = dict.fromkeys(spec.name for spec in self.inputs).keys()
         self._output_names = tuple(spec.name for spec in self.outputs)
         source.inputs = self.inputs
         self._initial_state = source.add_state() if isinstance(source, Stateful) else []
@@ -76,29 +81,34 @@ class Model:
         return copy.deepcopy(self._source.metadata)
 
     def __call__(self, *inputs: Any) -> Any:
-        """The output, or a tuple if there are several. Layouts are the file's."""
+        """The output for `inputs`, or a tuple if there are several. Layouts are the file's."""
         results = self._compute(self._arrays(inputs, self._initial_state), self._output_names)
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(
         self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
     ) -> dict[str, np.ndarray]:
-        """The tensors named in `outputs`, which may be any of `tensor_names()`."""
+        """The tensors named in `outputs`, from those in `inputs`. Both may name any of
+        `tensor_names()`, and inputs that are not needed may be left out."""
         names = self._requested(outputs)
-        return dict(zip(names, self._compute(self._named_arrays(inputs), names), strict=True))
+        return dict(zip(names, self._run(inputs, self._initial_state, names), strict=True))
 
     def stream(self) -> Stream:
         """A caller of this model that keeps its variables from one call to the next."""
         return Stream(self)
 
     def plan(self, *shapes: Sequence[int]) -> Plan:
-        """What a call with inputs of these shapes would run. Defaults to their `default_shape`."""
+        """What a call with inputs of these `shapes` would run: by default, `default_shape`."""
         state = (x.shape for x in self._initial_state)
         return self._planner.plan((*self._shapes(shapes), *state), self._output_names)
 
     def tensor_names(self) -> tuple[str, ...]:
-        """The names that `run` accepts as outputs."""
+        """The names that `run` accepts, as inputs and as outputs."""
         return self._source.tensor_names
+
+    def tensor(self, name: str) -> TensorSpec:
+        """Describes the tensor `name`, any of `tensor_names()`, as `inputs` does an input."""
+        return self._tensors.spec(name)
 
     def __repr__(self) -> str:
         def listed(specs: Sequence[TensorSpec]) -> str:
@@ -137,6 +147,36 @@ class Model:
             raise TypeError(f"outputs is the string {outputs!r}; expected a list of names")
         return self._output_names if outputs is None else tuple(outputs)
 
+    @cached_property
+    def _tensors(self) -> Tensors:
+        from armcore.graph.parts import Tensors  # Most programs only run whole networks.
+
+        return Tensors(self._planner, self.outputs, [x.shape for x in self._initial_state])
+
+    @cached_property
+    def _part(self) -> Callable[[Names, Names], Part]:
+        from armcore.graph.parts import recent_parts
+
+        return recent_parts(self._tensors)
+
+    def _run(
+        self, inputs: Mapping[str, Any], state: list[np.ndarray], outputs: Names
+    ) -> list[np.ndarray]:
+        if not isinstance(inputs, Mapping) or self._input_names == set(inputs):
+            return self._compute(self._arrays(self._in_order(inputs), state), outputs)
+        part = self._part(tuple(inputs), outputs)
+        given = {spec.name: _conformed(inputs[spec.name], spec) for spec in part.given}
+        for spec in part.given:
+            shape = given[spec.name].shape
+            if not admits(spec, shape) and not admits(spec, _single(shape)):
+                raise ValueError(f"input {spec.name!r} has shape {shape}; expected {spec.shape}")
+        try:
+            return self._compute([given[x] for x in part.reads] + state, outputs, part.planner)
+        except ValueError as error:
+            if hint := self._tensors.shape_hint({name: given[name].shape for name in part.reads}):
+                raise ValueError(f"{error}{hint}") from error
+            raise
+
     def _named_arrays(self, inputs: Mapping[str, Any]) -> list[np.ndarray]:
         return self._arrays(self._in_order(inputs), self._initial_state)
 
@@ -168,33 +208,49 @@ class Model:
             raise ValueError(f"expected a complete shape for each of the inputs {wanted}")
         return tuple(tuple(as_integer(n, "a size in shape", 0) for n in shape) for shape in shapes)
 
-    def _compute(self, arrays: list[np.ndarray], outputs: tuple[str, ...]) -> list[np.ndarray]:
-        shapes = tuple([x.shape for x in arrays])
+    def _compute(
+        self, arrays: list[np.ndarray], outputs: Names, planner: Planner | None = None
+    ) -> list[np.ndarray]:
+        shapes, planner = tuple([x.shape for x in arrays]), planner or self._planner
         try:
-            plan = self._planner.plan(shapes, outputs)
+            plan = planner.plan(shapes, outputs)
         except ValueError:
             with suppress(ValueError):
-                if results := self._of_empty_batch(arrays, outputs):
+                if results := self._of_empty_batch(arrays, outputs, planner):
                     return results
             raise
         return plan._run(arrays, self._arenas)
 
     def _of_empty_batch(
-        self, arrays: list[np.ndarray], outputs: tuple[str, ...]
+        self, arrays: list[np.ndarray], outputs: Names, planner: Planner
     ) -> list[np.ndarray] | None:
-        """A file may fix the batch at 1, or reshape in a way that is ambiguous when it is 0."""
-        shapes, count = [x.shape for x in arrays], len(self.inputs)
-        single = [(1, *shape[1:]) if shape[:1] == (0,) else shape for shape in shapes[:count]]
-        if single == shapes[:count]:
+        """A file may fix the batch at 1, or reshape in a way that is ambiguous when it is 0.
+
+        The batch is that of the first input or of one with the most axes, and only if no result
+        takes its length from another input.
+        """
+        shapes, count = [x.shape for x in arrays], len(arrays) - len(self._state_names)
+        given = shapes[:count]
+        most = max(map(len, given), default=0)
+        if not any(x[:1] == (0,) for x in given[:1] + [x for x in given if len(x) == most]):
             return None
-        plan = self._planner.plan((*single, *shapes[count:]), outputs)
+        plan = planner.plan((*map(_single, given), *shapes[count:]), outputs)
         if None in plan.output_shapes:
+            return None
+        lengths = {shape[:1] for shape in given} - {(), (0,), (1,)}
+        results = zip(outputs, plan.output_shapes, strict=True)
+        if any(shape[:1] in lengths for name, shape in results if name not in self._state_names):
             return None
         state = dict(zip(self._state_names, arrays[count:], strict=True))
         return [
             state.get(name, np.empty((0, *shape[1:]), dtype))
             for name, (shape, dtype) in zip(outputs, plan._outputs, strict=True)
         ]
+
+
+def _single(shape: Shape) -> Shape:
+    """An empty batch as a batch of one."""
+    return (1, *shape[1:]) if shape[:1] == (0,) else shape
 
 
 def _conformed(value: Any, spec: TensorSpec) -> np.ndarray:
@@ -205,6 +261,7 @@ def _conformed(value: Any, spec: TensorSpec) -> np.ndarray:
     return np.asarray(array, order="C")
 
 
+@timed("building")
 def _unpickle(state: dict[str, Any]) -> Model:
     if state["version"] not in (1, 2):
         raise ValueError(
@@ -231,6 +288,7 @@ def _check_options(rounding: Any, kernels: Any, limits: Any, precision: Any) -> 
         raise TypeError(f"limits is {limits!r}; expected an armcore.Limits")
 
 
+@timed("building")
 def load(
     source: str
     | os.PathLike[str]
@@ -253,9 +311,10 @@ def load(
     """Reads a TFLite or ONNX model. Anything wrong with its contents is a ValueError.
 
     `source`, once called `path`, is a path, bytes, a binary file or an `onnx.ModelProto`.
-    `rounding` defaults to the format's own. `kernels` maps names of weighted layers to kernel
-    filters. `optimize=False` keeps every operator of the file as a layer of its own. `signature`
-    is the key of a TFLite signature. `shapes` replaces inputs' declared shapes; None opens an axis.
+    `rounding` defaults to the format's own. `kernels` maps names of weighted layers, or patterns
+    such as "*", to kernel filters. `optimize=False` keeps every operator of the file as a layer of
+    its own. `signature` is the key of a TFLite signature. `shapes` replaces inputs' declared
+    shapes; None opens an axis. `limits` bounds what a file may ask for.
     A `precision` of "high" or "medium" permits quicker, rounder products in float32 layers.
     """
     if (source is None) == (path is None):
@@ -276,6 +335,7 @@ def load(
         raise ValueError(f"cannot load {place or name}: {error}") from error
 
 
+@timed("building")
 def builtin_model(
     name: str,
     *,
@@ -285,7 +345,11 @@ def builtin_model(
     limits: Limits = _DEFAULT_LIMITS,
     precision: str = "highest",
 ) -> Model:
-    """Gives "mobilenet_v2" or "resnet18" with seeded weights: for timing, not for classifying."""
+    """Gives "mobilenet_v2" or "resnet18" with seeded weights: for timing, not for classifying.
+
+    `name` is one of those two, and `seed` picks the weights. `kernels`, `optimize`, `limits` and
+    `precision` are as for `load`.
+    """
     from armcore.graph.builtin import BuiltinSource  # Loading a file has no need of it.
 
     _check_options(None, kernels, limits, precision)

@@ -22,15 +22,19 @@ class Stream:
         self.reset()
 
     def __call__(self, *inputs: Any) -> Any:
-        results = self._advance(inputs, self.model._output_names)
+        model = self.model
+        names = model._output_names + model._state_names
+        results = self._kept(model._compute(model._arrays(inputs, self._state), names))
         return results[0] if len(results) == 1 else tuple(results)
 
     def run(
         self, inputs: Mapping[str, Any], outputs: Sequence[str] | None = None
     ) -> dict[str, np.ndarray]:
         """As `Model.run`. Every variable advances, whichever tensors are asked for."""
-        names = self.model._requested(outputs)
-        return dict(zip(names, self._advance(self.model._in_order(inputs), names), strict=True))
+        model = self.model
+        names = model._requested(outputs)
+        results = self._kept(model._run(inputs, self._state, names + model._state_names))
+        return dict(zip(names, results, strict=True))
 
     def reset(self) -> None:
         """Goes back to the state before the first call."""
@@ -39,8 +43,8 @@ class Stream:
     def __repr__(self) -> str:
         return f"<stream of {self.model!r}>"
 
-    def _advance(self, inputs: Sequence[Any], names: tuple[str, ...]) -> list[np.ndarray]:
-        model, count = self.model, len(names)
-        results = model._compute(model._arrays(inputs, self._state), names + model._state_names)
+    def _kept(self, results: list[np.ndarray]) -> list[np.ndarray]:
+        """Keeps the last ones, which are the variables, and gives the others."""
+        count = len(results) - len(self._state)
         self._state = results[count:]
         return results[:count]

@@ -28,10 +28,14 @@ def _carries_offsets(graph: Graph) -> bool:
 
 def at_precision(graph: Graph, precision: str) -> Graph:
     """A network that magnifies errors is held to the next stricter setting."""
+    if precision != "highest" and _carries_offsets(graph):
+        precision = PRECISIONS[PRECISIONS.index(precision) - 1]
+    return with_precision(graph, precision)
+
+
+def with_precision(graph: Graph, precision: str) -> Graph:
     if precision == "highest":
         return graph
-    if _carries_offsets(graph):
-        precision = PRECISIONS[PRECISIONS.index(precision) - 1]
 
     def permitted(node: Node) -> Node:
         if not hasattr(node.op, "precision"):
