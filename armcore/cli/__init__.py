@@ -9,11 +9,11 @@ import sys
 from collections.abc import Sequence
 
 import armcore as ac
-from armcore.cli import bench, info, profile, run
+from armcore.cli import bench, compare, info, profile, run
 from armcore.cli.options import BadOption, Parser
 from armcore.profiler.table import printable
 
-_COMMANDS = {"info": info, "run": run, "profile": profile, "bench": bench}
+_COMMANDS = {"info": info, "run": run, "profile": profile, "bench": bench, "compare": compare}
 # Abbreviations that later options would have made ambiguous.
 _ABBREVIATIONS = {
     "profile": {"--s": "--shape", "--p": "--plot"},

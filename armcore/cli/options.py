@@ -89,6 +89,11 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help=f"an .onnx or .tflite file, or {' or '.join(NAMES)} (default: {DEFAULT_MODEL})",
     )
+    add_loading_arguments(parser)
+
+
+def add_loading_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
     add(
         "--shape",
         type=shape,
