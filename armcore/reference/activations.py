@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armcore.quantization import Quantization
 from armcore.reference.layers import Array, unary
+
+if TYPE_CHECKING:
+    from armcore.quantization import Quantization
 
 _LIMITS = {None: (-np.inf, np.inf), "relu": (0, np.inf), "relu6": (0, 6)}
 
@@ -50,4 +52,4 @@ def quantization_before(function: str, output: Quantization, dtype: np.dtype[Any
     differs = codes[:-1] != codes[1:]
     low, high = points[:-1][differs].min(initial=0), points[1:][differs].max(initial=0)
     scale = float(np.float32(max((high - low) / 254, output.scale)))
-    return Quantization(scale, np.iinfo(dtype).min - int(np.floor(low / scale)))
+    return type(output)(scale, np.iinfo(dtype).min - int(np.floor(low / scale)))
