@@ -108,19 +108,6 @@ def race_suite(
     return correct
 
 
-def write_docs(folder: Path, page: Path) -> None:
-    from benchmarks import chart
-
-    sections = []
-    for path in sorted(folder.glob("*.json")):
-        results, image = Results(path), Path("images", f"race-{path.stem}.png")
-        (page.parent / image).parent.mkdir(parents=True, exist_ok=True)
-        drawn = chart.draw(results, page.parent / image)
-        sections.append(report.machine_section(results, image.as_posix() if drawn else None))
-    report.write_page(page, sections)
-    print(f"Wrote {page}")
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     if options.rounds is None:
@@ -150,7 +137,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     suites = [suite for suite, _ in chosen.values()]
     print(report.summary(results, suites), report.left_out(results, suites), sep="\n\n")
     if options.docs:
-        write_docs(options.results, options.docs)
+        from benchmarks import page  # Only this needs Matplotlib.
+
+        page.write(options.results, options.docs)
+        print(f"Wrote {options.docs}")
     return 0 if correct else 1
 
 

@@ -1,17 +1,12 @@
-"""The results as Markdown, aligned so that it reads in a terminal too."""
+"""The results as a race prints them: aligned tables, with each target's verdict."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from armcore._files import write_whole
 from benchmarks.results import Results
-from benchmarks.scores import Score, is_against_peers, score, scores, thread_counts, times
-from benchmarks.suites import SUITES, Suite, Target
-
-START, END = "<!-- race:start -->", "<!-- race:end -->"
+from benchmarks.scores import Score, score, scores, times
+from benchmarks.suites import Suite, Target
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -20,7 +15,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
-def _threads(count: int) -> str:
+def threads_text(count: int) -> str:
     return f"{count} thread{'s' * (count > 1)}"
 
 
@@ -40,26 +35,30 @@ def _floors(target: Target) -> str:
     return text + where
 
 
-def _figure(one: Score) -> str:
+def figure(one: Score) -> str:
+    """The geometric mean of the ratios, and the worst case in brackets."""
     text = _ratio(one.target, one.mean)
     if one.cases > 1:
         text += f" ({_ratio(one.target, one.worst)})"
     if len(one.ratios) < one.cases:
         text += f", {len(one.ratios)} of {one.cases} cases"
-    return text + (" **missed**" if one.verdict == "missed" else "")
+    return text
+
+
+def _judged(one: Score) -> str:
+    return figure(one) + (" **missed**" if one.verdict == "missed" else "")
 
 
 def summary(results: Results, suites: Sequence[Suite]) -> str:
-    """A row per target: the geometric mean of its ratios, and the worst case in brackets."""
     every = [one for suite in suites for one in scores(results, suite)]
     counts = sorted({one.threads for one in every})
     rows = []
     for suite in suites:
         for target in suite.targets:
-            figures = {one.threads: _figure(one) for one in every if one.target is target}
+            figures = {one.threads: _judged(one) for one in every if one.target is target}
             cells = [figures.get(count, "–") for count in counts]
             rows.append([suite.title, target.label, _floors(target), *cells])
-    return table(["Work", "Against", "Target", *map(_threads, counts)], rows)
+    return table(["Work", "Against", "Target", *map(threads_text, counts)], rows)
 
 
 def details(results: Results, suite: Suite, labels: Sequence[str], counts: Sequence[int]) -> str:
@@ -100,19 +99,6 @@ def _time(entry: dict) -> str:
     return "failed" if "failed" in entry else ""
 
 
-def losses(results: Results, suites: Sequence[Suite]) -> str:
-    rows = [
-        [suite.title, label, str(one.threads), one.rivals[label], _ratio(one.target, ratio)]
-        for suite in suites
-        for one in scores(results, suite)
-        # np.add is a unit of time, not a rival.
-        if one.target is suite.targets[0] and is_against_peers(suite, one.target)
-        for label, ratio in one.ratios.items()
-        if ratio < min(1, one.target.each or 1)
-    ]
-    return table(["Work", "Case", "Threads", "Faster", "Ratio"], rows) if rows else "None."
-
-
 def left_out(results: Results, suites: Sequence[Suite]) -> str:
     reasons: dict[tuple[str, str], set[str]] = {}
     for suite in suites:
@@ -128,61 +114,3 @@ def left_out(results: Results, suites: Sequence[Suite]) -> str:
         f"- {name}: {reason}" + (f" ({'; '.join(sorted(places))})" if places else "")
         for (name, reason), places in sorted(reasons.items())
     )
-
-
-def machine_title(results: Results) -> str:
-    return "{cpu}, {cpus} CPUs, {isa}".format(**results.machine)
-
-
-def _conditions(results: Results) -> str:
-    raced = results.suites.values()
-    versions = sorted({f"{name} {v}" for suite in raced for name, v in suite["versions"].items()})
-    settings = sorted({f"`{k}={v}`" for suite in raced for k, v in suite["environment"].items()})
-    peaks = {
-        int(threads): heat["limit"]["fma_gflops"]
-        for suite in raced
-        for heats in suite["cases"].values()
-        for threads, heat in heats.items()
-        if heat["limit"]
-    }
-    text = f"{results.machine['system']}; {', '.join(versions + settings)}. "
-    text += f"Raced on {', '.join(sorted({suite['date'] for suite in raced}))}."
-    if peaks:
-        listed = ", ".join(f"{peak:.0f} on {_threads(n)}" for n, peak in sorted(peaks.items()))
-        text += f" Measured FMA peak in GFLOP/s: {listed}."
-    return text
-
-
-def machine_section(results: Results, chart: str | None) -> str:
-    suites = [suite for suite in SUITES if suite.name in results.suites]
-    parts = [f"## {machine_title(results)}", _conditions(results)]
-    if chart:
-        parts.append(f"![Speed against the fastest peer, case by case]({chart})")
-    parts += [
-        "Each figure is the rival's time over armcore's, so above 1 armcore is faster: "
-        "the geometric mean over the cases, then the worst case in brackets.",
-        summary(results, suites),
-        "### Cases that armcore loses",
-        losses(results, suites),
-    ]
-    if absent := left_out(results, suites):
-        parts += ["### Left out", absent]
-    parts += [
-        "### Every case",
-        "Times are in microseconds. A layer's limit is the longer of two times: its multiplies at "
-        "the FMA peak (four times that for int8 dot products), and a copy of as many bytes as it "
-        "touches. Winograd does fewer multiplies than are counted, so it can pass 100%.",
-    ]
-    for suite in suites:
-        labels = [case.label for case in suite.cases]
-        rows = details(results, suite, labels, thread_counts(results, suite))
-        parts.append(f"<details><summary>{suite.title}</summary>\n\n{rows}\n\n</details>")
-    return "\n\n".join(parts)
-
-
-def write_page(page: Path, sections: Sequence[str]) -> None:
-    """Replaces what stands between the markers, adding them to a page that has none."""
-    text = page.read_text(encoding="utf-8") if page.exists() else "# Performance\n"
-    block = "\n\n".join([START, *sections, END])
-    text, found = re.subn(f"{START}.*{END}", lambda _: block, text, flags=re.DOTALL)
-    write_whole(page, (text if found else f"{text}\n{block}\n").encode())

@@ -44,6 +44,10 @@ class Results:
         name = re.sub(r"\W+", "-", re.sub(r"\((r|tm)\)", "", name))
         return cls(folder / f"{name}.json", machine)
 
+    @property
+    def title(self) -> str:
+        return "{cpu}, {cpus} CPUs, {isa}".format(**self.machine)
+
     def heats(self, suite: str, label: str) -> dict[str, dict]:
         return self.suites.get(suite, {}).get("cases", {}).get(label, {})
 

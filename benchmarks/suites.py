@@ -38,6 +38,7 @@ class Suite:
     targets: tuple[Target, ...]
     sweep: bool = False  # runs from 1 thread to every core, where the others run at 1 and 2
     turn: int = 1  # in bursts: slow cases and small differences need longer
+    published: int = 1  # how many of its targets the performance page shows
     every_kernel: bool = False  # each kernel that is not the default joins as an entrant
     joins: Callable[[Entrant, Case], bool] = lambda entrant, case: True
 
@@ -66,7 +67,7 @@ OPENVINO = Entrant("OpenVINO", "openvino")
 NUMPY = Entrant("NumPy", "numpy")
 DIRECT_PEERS = (XNNPACK, ONNXRUNTIME, ONEDNN, Entrant("ncnn", "ncnn"))
 PEERS = (*DIRECT_PEERS, Entrant("ncnn Winograd", "ncnn", {"winograd": True}))
-NETWORK_PEERS = (XNNPACK, ONNXRUNTIME, OPENVINO, ONEDNN)
+NETWORK_PEERS = (XNNPACK, ONNXRUNTIME, OPENVINO, ONEDNN, Entrant("ncnn", "ncnn"))
 SWEEP_ENTRANTS = (ARMCORE, ONE_THREAD, ONNXRUNTIME, ONEDNN)
 
 MOBILENET, RESNET = BuiltinNetwork("mobilenet_v2"), BuiltinNetwork("resnet18")
@@ -105,20 +106,20 @@ def _against_peers(name: str, title: str, cases, peers=DIRECT_PEERS, **floors: f
 def _default_kernel(name: str, dtype: str) -> Suite:
     target = Target("best other kernel", each=1 / 1.1, rivals=("*",))
     title, cases = f"Default kernel, {dtype}", typed(layers.TUNED, dtype)
-    return Suite(name, title, cases, (ARMCORE,), (target,), every_kernel=True)
+    return Suite(name, title, cases, (ARMCORE,), (target,), published=0, every_kernel=True)
 
 
 def _sweep(name: str, title: str, cases, peer: Target, efficiency: float | None = None) -> Suite:
     rivals = (ONE_THREAD.name,)
     scaling = Target("efficiency", efficiency, rivals=rivals, threads=(8,), per_thread=True)
-    return Suite(name, title, cases, SWEEP_ENTRANTS, (peer, scaling), sweep=True)
+    return Suite(name, title, cases, SWEEP_ENTRANTS, (peer, scaling), sweep=True, published=0)
 
 
 def _serial(name: str, dtype: str) -> Suite:
     target = Target("one thread", each=1 / 1.1, rivals=(ONE_THREAD.name,))
     cases = typed(layers.TINY + layers.SMALL + layers.TUNED, dtype)
     title = f"Threads against one thread, {dtype}"
-    return Suite(name, title, cases, (ARMCORE, ONE_THREAD), (target,), sweep=True)
+    return Suite(name, title, cases, (ARMCORE, ONE_THREAD), (target,), sweep=True, published=0)
 
 
 def _zoo(name: str, title: str, cases, **floors: float) -> Suite:
@@ -159,23 +160,23 @@ def _zoo(name: str, title: str, cases, **floors: float) -> Suite:
         Target("OpenVINO, both on AVX2", ours=held[0].name, rivals=(held[1].name,)),
     )
     entrants = (replace(ARMCORE, options=FLOAT_ROUNDING), *equal, *installed, *held)
-    return Suite(name, title, cases, entrants, targets, turn=4, joins=joins)
+    return Suite(name, title, cases, entrants, targets, turn=4, published=3, joins=joins)
 
 
 SUITES = (
+    _zoo("zoo", "The zoo", zoo.NETWORKS, mean=1.3, each=0.95),
+    _zoo("zoo-batch", "The zoo, in batches of 16", zoo.BATCHED),
     Suite(
         "networks",
-        "Networks",
+        "Seven other networks",
         NETWORKS,
-        (ARMCORE, *NETWORK_PEERS),
+        (replace(ARMCORE, options=FLOAT_ROUNDING, exact=False), *NETWORK_PEERS),
         (
-            Target("fastest peer", mean=1.3, each=1.0),
+            Target("fastest peer", mean=1.5, each=1.0),
             Target("fastest peer, ResNet-18", each=1.7, cases=(RESNET.label,)),
         ),
         turn=4,
     ),
-    _zoo("zoo", "The zoo", zoo.NETWORKS, mean=1.3, each=0.95),
-    _zoo("zoo-batch", "The zoo, in batches of 16", zoo.BATCHED),
     Suite(
         "bit-exact",
         "Bit-exact int8 MobileNetV2",
@@ -194,6 +195,7 @@ SUITES = (
         typed(layers.DEPTHWISE, "float16"),
         (ARMCORE, AS_FLOAT32),
         (Target("our float32", mean=1 / 1.1, rivals=(AS_FLOAT32.name,)),),
+        published=0,
     ),
     Suite(
         "depthwise-int8",
@@ -256,6 +258,7 @@ SUITES = (
         (*layers.TINY, Padding(4, 8, 1)),
         (ALLOCATING, Entrant("np.add", "numpy", {"add": True})),
         (Target("np.add", each=1 / 5),),
+        published=0,
     ),
     _default_kernel("kernels-f32", "float32"),
     _default_kernel("kernels-int8", "int8"),
@@ -266,6 +269,7 @@ SUITES = (
         (ours("4 callers", allocate=True, callers=4), ALLOCATING),
         (Target("one caller", each=0.9, ours="armcore 4 callers", rivals=(ARMCORE.name,)),),
         turn=4,
+        published=0,
     ),
     Suite(
         "profiler",

@@ -1,3 +1,4 @@
+import csv
 import json
 import sys
 
@@ -11,7 +12,7 @@ from armcore._bench.layer import Layer
 from armcore._bench.network import GivenNetwork
 from armcore._bench.race import race_case
 from armcore._bench.workers import Workers
-from benchmarks import one_layer, report, zoo
+from benchmarks import one_layer, zoo
 from benchmarks.__main__ import main, parser, selected, starters
 from benchmarks.contenders import Entrant
 from benchmarks.layers import depthwise, typed
@@ -107,8 +108,8 @@ def test_ratios_verdicts_and_partial_reruns(tmp_path):
     scored = score(results, suite, target, 1)
     assert (scored.mean, scored.worst, scored.verdict) == (pytest.approx(2), 0.5, "missed")
     assert scored.rivals == {first: "a", second: "b"}
-    losses = report.losses(results, [suite])
-    assert second in losses and first not in losses
+    losses = pytest.importorskip("benchmarks.page").losses(results, [suite])
+    assert f"`{second}` 0.50× b (1)" in losses and first not in losses
 
     results.save()
     results = Results(tmp_path / "r")
@@ -124,15 +125,20 @@ def test_labels_are_unique_in_each_suite():
 
 
 def test_the_command_rewrites_only_its_part_of_the_page(tmp_path, capsys):
-    pytest.importorskip("matplotlib")
+    writer = pytest.importorskip("benchmarks.page")
     page, folder = tmp_path / "page.md", tmp_path / "results"
-    page.write_text(f"before\n{report.START}\nstale\n{report.END}\nafter\n")
+    page.write_text(f"before\n{writer.START}\nstale\n{writer.END}\nafter\n")
     options = ["-t", "1", "--burst", "1", "--results", str(folder), "--docs", str(page)]
     assert main(["pad", "serial-f32", "-k", "8x8", "dw 4x8", *options]) == 0
     text = page.read_text(encoding="utf-8")
     assert text.startswith("before\n") and text.endswith("after\n") and "stale" not in text
     assert "1 of 8 cases" in text and f"numpy {np.__version__}" in text
+    assert "Target" not in text and "missed" not in text
     (stored,) = folder.glob("*.json")
+    (data,) = tmp_path.glob("data/*.csv")
+    row = next(csv.DictReader(data.read_text("utf-8").splitlines()))
+    seconds = Results(stored).heats("pad", row["case"])["1"]["entries"]["armcore"]["seconds"]
+    assert data.name in text and float(row["microseconds"]) == pytest.approx(seconds * 1e6)
     assert list(json.loads(first := stored.read_text())["suites"]) == ["pad", "serial-f32"]
     assert main(["pad", "-k", "8x8", "--resume", *options]) == 0
     assert stored.read_text() == first
