@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from armcore.profiler.layout import UNLIMITED, Column, Record, fitted, labels
 from armcore.profiler.names import JOINT, printable
@@ -152,7 +152,11 @@ def as_csv(records: Sequence[Record]) -> bytes:
     import io
     import json
 
-    spelled = {"input_shapes": _shapes_text, "output_shape": shape_text, "tensors": json.dumps}
+    spelled: dict[str, Callable[..., str]] = {
+        "input_shapes": _shapes_text,
+        "output_shape": shape_text,
+        "tensors": json.dumps,
+    }
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerows(map(list, records[:1]))

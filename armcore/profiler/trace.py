@@ -10,7 +10,8 @@ from armcore.runtime.recording import Call, Period
 
 
 def chrome_trace(calls: Sequence[Call], periods: Sequence[Period]) -> dict[str, Any]:
-    origin = min((x.start for x in (*map(launch, calls), *periods)), default=0)
+    starts = [launch(call).start for call in calls] + [period.start for period in periods]
+    origin = min(starts, default=0)
     events = [
         {
             "name": call.name,
