@@ -17,6 +17,7 @@ from armcore._extras import require
 from armcore.graph.interface import checked_shapes
 from armcore.graph.limits import Limits
 from armcore.graph.model import _DEFAULT_LIMITS, Model, _check_options, load
+from armcore.graph.torch_names import name_inputs_and_outputs
 from armcore.runtime.locks import ProcessLock
 from armcore.runtime.recording import timed
 
@@ -61,11 +62,11 @@ def from_torch(
     options |= {"shapes": checked_shapes(shapes), "precision": precision}
     arguments, name = _arguments(torch, example_inputs), type(module).__name__
     try:
-        with _exporting.held(), _silence(), _in_eval_mode(module):
+        with _exporting.held(), _silence(), _in_eval_mode(module), _without_new_attributes(module):
             program = torch.onnx.export(
                 module, arguments, dynamic_shapes=dynamic_shapes, dynamo=True, verbose=False
             )
-            _name_outputs(program)
+            name_inputs_and_outputs(program, module.forward)
             data = program.model_proto.SerializeToString()
     except Exception as error:
         raise ValueError(f"PyTorch cannot export {name}: {_reason(error)}") from error
@@ -82,13 +83,14 @@ def _arguments(torch: Any, examples: Any) -> tuple[Any, ...]:
     """The positional ones, and then a dict of the named ones, as the exporter takes them."""
 
     def converted(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            return torch.from_numpy(value.astype(value.dtype.newbyteorder("="), order="C"))
+        if isinstance(value, np.ndarray | np.generic):
+            return torch.from_numpy(np.array(value, value.dtype.newbyteorder("="), order="C"))
         # The exporter would take one tensor, given twice, for one input.
         return value.detach() if isinstance(value, torch.Tensor) else value
 
+    tree_map = torch.utils._pytree.tree_map
     if isinstance(examples, Mapping):
-        return ({name: converted(value) for name, value in examples.items()},)
+        return (tree_map(converted, dict(examples)),)
     if isinstance(examples, torch.Tensor | np.ndarray):
         examples = (examples,)
     if not isinstance(examples, tuple | list):
@@ -96,20 +98,37 @@ def _arguments(torch: Any, examples: Any) -> tuple[Any, ...]:
             f"example_inputs has the type {type(examples).__name__}; "
             "expected a tuple of forward's arguments, a dict of them, or one tensor"
         )
-    return (*map(converted, examples), {})
+    return (*tree_map(converted, tuple(examples)), {})
 
 
 @contextmanager
 def _in_eval_mode(module: Any) -> Iterator[None]:
-    """Sets the flags itself: `train` may be overridden to do more, and cannot restore a mixture."""
-    training = [part for part in module.modules() if part.training]
+    """Through `train`, which may be overridden to do more. Outer parts are put back first, since
+    each sets the mode of all that it holds."""
+    modes = [(part, part.training) for part in module.modules()]
     try:
-        for part in training:
-            part.training = False
+        if any(training for _, training in modes):
+            module.eval()
         yield
     finally:
-        for part in training:
-            part.training = True
+        for part, training in modes:
+            if part.training != training:
+                part.train(training)
+
+
+@contextmanager
+def _without_new_attributes(module: Any) -> Iterator[None]:
+    """What `forward` caches while it is traced holds no values, and would spoil its later calls.
+    The exporter restores only the attributes that were there before."""
+    known = [(part, set(vars(part)), dict(part._buffers)) for part in module.modules()]
+    try:
+        yield
+    finally:
+        for part, names, buffers in known:
+            for name in vars(part).keys() - names:
+                del vars(part)[name]
+            part._buffers.clear()
+            part._buffers.update(buffers)
 
 
 class _Muted:
@@ -148,34 +167,3 @@ def _reason(error: BaseException) -> str:
     while error.__cause__ is not None and type(error).__module__.startswith("torch.onnx"):
         error = error.__cause__
     return f"{type(error).__name__}: " + re.split(r"\n\s*\n", str(error).strip())[0]
-
-
-def _name_outputs(program: Any) -> None:
-    """After where they lie in `forward`'s result. The exporter names each after its last step."""
-    graph, spec = program.model.graph, program.exported_program.call_spec.out_spec
-    nodes = program.exported_program.graph_signature.user_outputs
-    paths = zip(_paths(spec, ""), nodes, strict=True)
-    names = [path or "output" for path, node in paths if node is not None]
-    taken = {value.name for node in graph.all_nodes() for value in node.outputs}
-    taken |= {*graph.initializers, *(value.name for value in graph.inputs)}
-    if len(names) == len(graph.outputs):
-        for value, name in zip(graph.outputs, names, strict=True):
-            if name not in taken and value.producer() is not None:
-                value.name = name
-                taken.add(name)
-
-
-def _paths(spec: Any, path: str) -> Iterator[str]:
-    if spec.is_leaf():
-        yield path
-        return
-    children = spec.children() if hasattr(spec, "children") else spec.children_specs
-    # A dict's context is its keys, and a named tuple's is its class.
-    keys = getattr(spec.context, "_fields", spec.context)
-    if not (isinstance(keys, list | tuple) and len(keys) == len(children)):
-        keys = None
-    for index, child in enumerate(children):
-        if keys and isinstance(keys[index], str):
-            yield from _paths(child, f"{path}_{keys[index]}" if path else keys[index])
-        else:
-            yield from _paths(child, f"{path or 'output'}_{index}")

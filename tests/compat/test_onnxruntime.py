@@ -3,6 +3,7 @@
 import json
 import pickle
 import queue
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,7 @@ def test_run(ort, tmp_path):
     for names in (None, []):
         assert_same(session.run(names, {"x": X}), [y, z])
     assert_same(session.run(("z", "y", "z"), {"x": X}), [z, y, z])
+    assert_same(session.run((name for name in "zy"), {"x": X, "w": None, "absent": None}), [z, y])
     for x in (X.tolist(), list(X), np.asfortranarray(X), ort.OrtValue.ortvalue_from_numpy(X)):
         assert_same(session.run(["y"], {"x": x}), [y])
     assert_same(session.run(["y"], {"x": X[:0]}), [y[:0]])
@@ -143,6 +145,8 @@ def test_other_failures(ort, tmp_path):
             errors(ort).InvalidGraph,
             lambda: ort.InferenceSession(written("g (float x) => (float y) { y = Foo(x) }")),
         ),
+        (RuntimeError, lambda: session.run(None, {"x": [[1], [1, 2]], "w": W})),
+        (RuntimeError, lambda: ort.OrtValue.ortvalue_from_numpy([1.0])),
         (TypeError, lambda: ort.InferenceSession(7)),
         (TypeError, lambda: pickle.dumps(session)),
         (AttributeError, lambda: setattr(ort.SessionOptions(), "threads", 1)),
@@ -164,6 +168,18 @@ def test_providers(ort):
     for arguments in [([cpu], []), ([3], None), ([cpu], [3]), ({cpu}, None)]:
         with pytest.raises(ValueError, match="provider"):
             session.set_providers(*arguments)
+        with pytest.raises(ValueError, match="provider"):
+            ort.InferenceSession(SUM, None, *arguments, enable_fallback=0)
+        with pytest.warns(UserWarning, match="falling back") if ort is ours else nullcontext():
+            assert ort.InferenceSession(SUM, None, *arguments).get_providers() == [cpu]
+
+
+@on_both
+def test_the_private_attributes_that_libraries_read(ort):
+    session = ort.InferenceSession(SUM)
+    assert session._providers == list(session._provider_options) == ["CPUExecutionProvider"]
+    assert [x.name for x in session._inputs_meta + session._outputs_meta] == ["x", "y", "z"]
+    assert session.get_outputs().index(session.get_outputs()[1]) == 1
 
 
 def test_options_have_the_same_defaults_and_enums():
@@ -207,6 +223,17 @@ def test_options_that_only_tune(ort):
 def test_options_that_would_change_results_raise(method, arguments):
     with pytest.raises(errors(ours).NotImplemented, match="armcore does not support"):
         getattr(ours.SessionOptions(), method)(*arguments)
+
+
+def test_the_ort_format_and_adapters_are_refused_by_name(tmp_path):
+    options, path = theirs.SessionOptions(), tmp_path / "sum.ort"
+    options.optimized_model_filepath = str(path)
+    theirs.InferenceSession(SUM, options)
+    for source in (path, path.read_bytes()):
+        with pytest.raises(errors(ours).NotImplemented, match="ORT format"):
+            ours.InferenceSession(source)
+    with pytest.raises(errors(ours).NotImplemented, match="LoRA"):
+        ours.LoraAdapter()
 
 
 def test_a_sessions_thread_count_is_its_own(monkeypatch):

@@ -26,6 +26,7 @@ from armcore.compat.onnxruntime._options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
+    LoraAdapter,
     RunOptions,
     SessionOptions,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "LoraAdapter",
     "ModelMetadata",
     "NodeArg",
     "OrtAllocatorType",

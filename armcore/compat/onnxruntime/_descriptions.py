@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+
+from armcore.graph.source import TensorSpec
 
 Axes = list[int | str | None]
 
@@ -28,6 +30,10 @@ class NodeArg:
 
     def __repr__(self) -> str:
         return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
+
+
+def described(specs: Iterable[TensorSpec], axes: Callable[[str], Axes]) -> list[NodeArg]:
+    return [NodeArg(spec.name, spec.dtype, axes) for spec in specs]
 
 
 @dataclass

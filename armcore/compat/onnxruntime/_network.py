@@ -34,6 +34,11 @@ from armcore.runtime.tensor import Array, Shape
 _PROBE_SIZES = (2, 96, 352)
 
 
+def _is_ort_format(source: str | bytes) -> bool:
+    """As ONNX Runtime tells it."""
+    return source.lower().endswith(".ort") if isinstance(source, str) else source[4:8] == b"ORTM"
+
+
 def _read(source: str | bytes, folder: str | None) -> File:
     """`folder` holds the external weights of a file that comes as bytes."""
     name = source if isinstance(source, str) else "the bytes"
@@ -43,6 +48,8 @@ def _read(source: str | bytes, folder: str | None) -> File:
     except OSError as error:
         raise NoSuchFile(f"cannot load {name}: {error}") from error
     except ValueError as error:
+        if _is_ort_format(source):
+            raise unsupported(f"loading {name}", "it reads only ONNX, not the ORT format") from None
         kind = InvalidProtobuf if isinstance(error.__cause__, DecodeError) else InvalidGraph
         raise kind(f"cannot load {name}: {error}") from error
 
@@ -191,7 +198,7 @@ class Network:
         """Applications load this file the next time. The rules run at load, so it is a copy."""
         from armcore._files import write_whole
 
-        if path.suffix.lower() == ".ort":
+        if _is_ort_format(str(path)):
             raise unsupported(f"saving {path}", "it writes only the ONNX format")
         is_beside = isinstance(source, str) and Path(source).parent.samefile(path.parent)
         if self.file.declarations.has_external_weights and not is_beside:

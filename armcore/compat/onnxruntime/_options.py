@@ -127,5 +127,9 @@ class RunOptions:
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
 
-    def add_active_adapter(self, adapter: Any) -> None:
+
+class LoraAdapter:
+    """Cannot be made."""
+
+    def __init__(self) -> None:
         raise unsupported("LoRA adapters", "feed their weights as inputs")

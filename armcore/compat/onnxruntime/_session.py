@@ -6,7 +6,8 @@ import copy
 import os
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 import armcore
 from armcore.compat._threads import on_threads
 from armcore.compat.onnxruntime import _environment
-from armcore.compat.onnxruntime._descriptions import ModelMetadata, NodeArg
+from armcore.compat.onnxruntime._descriptions import ModelMetadata, NodeArg, described
 from armcore.compat.onnxruntime._environment import CPU_PROVIDER, Providers, check_providers
 from armcore.compat.onnxruntime._errors import Fail, InvalidArgument
 from armcore.compat.onnxruntime._network import Network
@@ -27,7 +28,7 @@ from armcore.runtime.threads import MOST_THREADS
 if TYPE_CHECKING:
     from armcore.profiler import Profile
 
-Names = Sequence[str] | None
+Names = Iterable[str] | None
 
 _NO_VERSION = 2**63 - 1  # As ONNX Runtime reports it.
 
@@ -45,6 +46,7 @@ class InferenceSession:
     The other keywords that ONNX Runtime takes, such as `disabled_optimizers`, only tune it.
     """
 
+    # Libraries read ONNX Runtime's private attributes, so those that it has keep its names.
     def __init__(
         self,
         path_or_bytes: str | bytes | os.PathLike[str],
@@ -59,9 +61,13 @@ class InferenceSession:
             )
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options is {sess_options!r}; expected armcore's SessionOptions")
-        check_providers(providers, provider_options)
+        try:
+            check_providers(providers, provider_options)
+        except ValueError as error:
+            if not int(kwargs.get("enable_fallback", 1)):
+                raise
+            warnings.warn(f"{error}; falling back to {CPU_PROVIDER!r}", stacklevel=2)
         source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fsdecode(path_or_bytes)
-        # Libraries read these three, to open the model again.
         self._model_path = source if isinstance(source, str) else None
         self._model_bytes = source if isinstance(source, bytes) else None
         self._sess_options = options = copy.copy(sess_options or SessionOptions())
@@ -69,9 +75,13 @@ class InferenceSession:
         self._profile: Profile | None = armcore.profile() if options.enable_profiling else None
         self._profile_start = time.time_ns() if options.enable_profiling else 0
         self._profile_lock = ProcessLock()
-        self._network = on_threads(self._threads, Network, source, options)
-        self._input_names = frozenset(spec.name for spec in self._network.inputs)
-        self._output_names = tuple(spec.name for spec in self._network.file.outputs)
+        self._network = network = on_threads(self._threads, Network, source, options)
+        self._input_names = frozenset(spec.name for spec in network.inputs)
+        self._output_names = tuple(spec.name for spec in network.file.outputs)
+        self._inputs_meta = described(network.inputs, network.input_axes)
+        self._outputs_meta = described(network.file.outputs, network.output_axes)
+        self._overridable_initializers = described(network.defaulted, network.input_axes)
+        self._providers, self._provider_options = self.get_providers(), self.get_provider_options()
 
     def run(
         self,
@@ -83,7 +93,11 @@ class InferenceSession:
         if not input_feed.keys() >= self._input_names:
             missing = sorted(self._input_names.difference(input_feed))
             raise ValueError(f"the inputs {missing} are missing from the feed {list(input_feed)}")
-        feed = {name: self._array(name, value) for name, value in input_feed.items()}
+        feed = {
+            name: self._array(name, value)
+            for name, value in input_feed.items()
+            if value is not None or name in self._input_names
+        }
         names = self._checked(output_names) if output_names else self._output_names
         if run_options is not None and run_options.terminate:
             raise Fail("the run's terminate flag is set")
@@ -137,14 +151,13 @@ class InferenceSession:
         iobinding._store(results)
 
     def get_inputs(self) -> list[NodeArg]:
-        return [NodeArg(x.name, x.dtype, self._network.input_axes) for x in self._network.inputs]
+        return self._inputs_meta
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return [NodeArg(x.name, x.dtype, self._network.input_axes) for x in self._network.defaulted]
+        return self._overridable_initializers
 
     def get_outputs(self) -> list[NodeArg]:
-        network = self._network
-        return [NodeArg(y.name, y.dtype, network.output_axes) for y in network.file.outputs]
+        return self._outputs_meta
 
     def get_modelmeta(self) -> ModelMetadata:
         declared = self._network.file.declarations
@@ -192,13 +205,13 @@ class InferenceSession:
     def get_profiling_start_time_ns(self) -> int:
         return self._profile_start
 
-    def _checked(self, names: Sequence[str]) -> tuple[str, ...]:
+    def _checked(self, names: Iterable[str]) -> tuple[str, ...]:
         if isinstance(names, str):
             raise TypeError(f"output_names is the string {names!r}; expected a list of names")
-        for name in names:
+        for name in (names := tuple(names)):
             if name not in self._network.outputs:
                 raise InvalidArgument(f"there is no output {name!r}; expected {self._output_names}")
-        return tuple(names)
+        return names
 
     def _array(self, name: str, value: Any) -> Array:
         """As in ONNX Runtime, a list takes the input's type, and an array must have it."""
@@ -208,7 +221,10 @@ class InferenceSession:
             )
         if type(value) is not np.ndarray or not value.flags.carray or value.dtype != spec.dtype:
             if isinstance(value, list):
-                return np.array(value, spec.dtype)
+                try:
+                    return np.array(value, spec.dtype)
+                except (ValueError, TypeError, OverflowError) as error:
+                    raise RuntimeError(f"input {name!r} does not form an array: {error}") from None
             value = value.numpy() if isinstance(value, OrtValue) else value
             value = np.asarray(as_array(value, f"input {name!r}"), order="C")
             if value.dtype != spec.dtype:

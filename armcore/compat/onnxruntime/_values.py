@@ -53,6 +53,8 @@ class OrtValue:
         numpy_obj: Array, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> OrtValue:
         _check_device(device_type)
+        if not isinstance(numpy_obj, np.ndarray):
+            raise RuntimeError(f"numpy_obj is a {type(numpy_obj).__name__}; expected a NumPy array")
         return OrtValue(numpy_obj)
 
     @staticmethod

@@ -104,6 +104,11 @@ def _transposed(
         taps, inputs = parameters[0].shape[axis], x.shape[1 + axis]
         whole = transposed_size(inputs, taps, step, 1)
         size = sizes[axis] if sizes else inputs * step if padding == "same" else whole
+        fits = -(-size // step) if padding == "same" else (size - taps + step) // step
+        if fits != inputs:
+            raise ValueError(
+                f"an output of {size} along axis {axis + 1} needs an input of {fits}, not {inputs}"
+            )
         before = max(taps - 1 - (size - 1) % step, 0) // 2 if padding == "same" else 0
         crops.append((before, whole - size - before))
     return conv_transpose2d(builder, x, *parameters, stride=stride, crops=crops, **keywords)
