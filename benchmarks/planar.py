@@ -28,6 +28,8 @@ HELD_TO_AVX2 = {
     "OPENCV_CPU_DISABLE": "AVX512-SKX",
     "OPENCV_IPP": "avx2",
 }
+# Otherwise glibc returns some sizes of result to the system, and a contender pays for fresh pages.
+KEEPING_PAGES = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(1 << 30)}
 
 
 class Layer(NamedTuple):
@@ -159,7 +161,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--avx2", action="store_true", help="hold every contender to AVX2")
     options = parser.parse_args()
-    os.environ |= HELD_TO_AVX2 if options.avx2 else {}
+    os.environ |= KEEPING_PAGES | (HELD_TO_AVX2 if options.avx2 else {})
     context = multiprocessing.get_context("spawn")
     print(f"{'':44}{'armcore':>9}{'peer':>9}  (microseconds)")
     with context.Pool(1) as ours, context.Pool(1) as peer:

@@ -53,6 +53,25 @@ def test_depthwise(rng, shape, size, multiplier, keywords, types):
     check_planes(layer, "planar")
 
 
+@pytest.mark.parametrize(
+    ("shape", "multiplier", "keywords"),
+    [
+        ((2, 9, 530, 1), 1, {"padding": 1, "activation": "relu"}),
+        ((1, 6, 3001, 1), 1, {"activation": "silu"}),
+        ((1, 5, 175, 3), 1, {"padding": ((4, 0), (2, 37))}),
+        ((1, 2, 515, 2), 2, {"padding": 3}),
+        ((1, 7, 1, 520), 1, {"padding": 1}),
+    ],
+)
+def test_wide_rows_are_filtered_where_they_lie(rng, shape, multiplier, keywords):
+    layer = random_layer(rng, "depthwise", "f32", shape, 3, multiplier, **keywords)
+    expected, op = layer.operator(method="native")(layer.x), layer.operator(method="planar")
+    for side in SIDES:
+        assert_same_bits(run_guarded(op, layer.x, expected, side), expected)
+    assert_same_bits(run_every_way(op, layer.x), expected)
+    check_planes(layer, "planar")
+
+
 def test_sums_beyond_what_float32_holds_are_exact():
     x, weights = np.full((1, 19, 19, 1), 255, np.uint8), np.full((19, 19, 1), 255, np.uint8)
     bias = np.int32([7 - 19 * 19 * 255 * 255])

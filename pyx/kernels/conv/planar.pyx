@@ -20,6 +20,7 @@ include "results.pxi"
 include "matmul/requantize.pxi"
 include "planar_rows.pxi"
 include "planar_tiles.pxi"
+include "planar_streams.pxi"
 
 
 cdef Filter located_filter(Py_ssize_t* offsets, const Args* args) noexcept nogil:
@@ -62,6 +63,9 @@ cdef void run(const void* configured, const Window* window, char** tensors,
     cdef Range x = clipped(&window.dims[1], shape.columns.out_size)
     cdef Range y = clipped(&window.dims[2], shape.rows.out_size)
     cdef float* staged = cleared(thread.working_space, &args.staged)
+    if can_stream(args):
+        stream_planes(args, window, tensors, <const char*>staged)
+        return
     cdef float* results = staged + args.staged.staged_size
     cdef float* raw = results + args.tile_channels * args.results_size
     cdef Filter f = located_filter(<Py_ssize_t*>(raw + args.raw_size), args)
