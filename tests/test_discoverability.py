@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -82,6 +83,8 @@ NHWC, NCHW = (1, 10, 11, 4), (1, 4, 10, 11)
         (ac.DepthwiseConv2d, (3, 3, 4), "NHWC", NCHW, "x looks like NCHW"),
         (ac.ConvTranspose2d, (4, 8, 3, 3), "NHWC", NCHW, 'would fit layout="NCHW"'),
         (ac.Linear, (8, 4), "NHWC", NHWC, 'would fit layout="NCHW"'),
+        (ac.Conv2d, (3, 3, 3, 8), "NHWC", (1, 3, 10, 11), "x looks like NCHW"),
+        (ac.Conv2d, (8, 3, 3, 3), "NHWC", (1, 3, 10, 11), 'would fit layout="NCHW"'),
         (ac.Conv2d, (3, 3, 5, 8), "NHWC", NHWC, r"groups is 1\)$"),
         (ac.Conv2d, (11, 4, 4, 8), "NHWC", NHWC, "padded input's 10$"),
     ],
@@ -89,6 +92,61 @@ NHWC, NCHW = (1, 10, 11, 4), (1, 4, 10, 11)
 def test_a_mismatch_says_what_the_other_layout_explains(cls, weights, layout, x, hint):
     with pytest.raises(ValueError, match=hint):
         cls(values(weights), layout=layout)(values(x))
+
+
+@pytest.mark.parametrize(
+    ("cls", "weights"),
+    [(ac.Conv2d, (8, 4, 3, 3)), (ac.ConvTranspose2d, (4, 8, 3, 3)), (ac.Linear, (8, 4))],
+)
+def test_a_bias_or_scales_give_away_pytorchs_weights(cls, weights):
+    quants = dict.fromkeys(("input_quant", "output_quant"), ac.Quantization(1))
+    with pytest.raises(ValueError, match=r'bias has shape.*layout="NCHW"'):
+        cls(values(weights), values(8))
+    with pytest.raises(ValueError, match=r'8 scales.*layout="NCHW"'):
+        cls(values(weights, np.int8), weight_quant=ac.Quantization(np.ones(8)), **quants)
+    with pytest.raises(ValueError, match=r"per output channel$"):
+        cls(values(weights), values(7))
+
+
+def test_a_depth_multiplier_gives_away_planar_input():
+    with pytest.raises(ValueError, match=r"depth_multiplier is 1.*x looks like NCHW"):
+        ac.depthwise_conv2d(values((1, 8, 4, 4)), values((3, 3, 8)), depth_multiplier=1)
+
+
+@pytest.mark.parametrize("convert", [partial(ac.quantize, dtype=np.int8), ac.dequantize])
+def test_scales_that_fit_another_axis_say_so(convert):
+    x = values((4, 1, 3, 3), np.int8 if convert is ac.dequantize else np.float32)
+    with pytest.raises(ValueError, match=r"axis 3 of shape \(4, 1, 3, 3\). They would fit axis=0"):
+        convert(x, ac.Quantization([1, 2, 3, 4]))
+
+
+@pytest.mark.parametrize(
+    ("cls", "layers"),
+    [
+        (ac.DepthwiseConv2d, [((3, 3, 8), {})]),
+        (ac.Conv2d, [((3, 3, 8 // n, 2 * n * (1 + n // 2)), {"groups": n}) for n in (1, 2, 8)]),
+    ],
+)
+def test_help_lists_the_methods_that_exist(cls, layers):
+    ops = [cls(values(weights), **keywords) for weights, keywords in layers]
+    methods = {kernel.method for op in ops for kernel in op.kernels((1, 9, 9, 8))}
+    (text,) = re.findall(r"^method\n((?:    .*\n)+)", cls.__doc__, re.M)
+    assert set(re.findall(r'"(\w+)"', text)) == methods
+
+
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [
+        (lambda x, **wrong: ac.max_pool2d(x, 2, **wrong), "layout"),
+        (lambda x, **wrong: ac.resize(x, 2, **wrong), "mode"),
+        (lambda x, **wrong: ac.matmul(x, x, **wrong), "precision"),
+        (lambda x, **wrong: ac.attention(x, x, x, **wrong), "precision"),
+        (lambda x, **wrong: ac.activate(x.view(np.int8), "relu", **wrong), "input_quant"),
+    ],
+)
+def test_an_unhashable_option_is_refused_by_name(call, name):
+    with pytest.raises((TypeError, ValueError), match=f"{name} must be"):
+        call(values((1, 4, 4, 4)), **{name: [1, 0]})
 
 
 def test_a_model_says_so_too():

@@ -6,6 +6,7 @@ from typing import Any, SupportsIndex
 
 from armcore.ops.codes import check_choice
 from armcore.ops.conv.base import Convolution
+from armcore.ops.conv.layout_hints import Reading
 from armcore.ops.conv.ops import Convolve
 from armcore.ops.keywords import Activation, Order, Paddings, Precision, Sizes, explained
 from armcore.ops.matmul.engines import PRECISIONS
@@ -16,8 +17,8 @@ from armcore.runtime.tensor import Array, Shape, as_integer
 _MEANINGS = {
     "weights": "(KH, KW, Cin/groups, Cout), or PyTorch's (Cout, Cin/groups, KH, KW) with "
     'layout="NCHW". float32, float16, uint8 or int8.',
-    "method": 'Admits only the kernels of one method: "gemm", "winograd", "direct" or, with a '
-    "group for each channel, those of `DepthwiseConv2d`.",
+    "method": 'Admits only the kernels of one method: "gemm", "winograd", "direct", '
+    '"grouped", "planar" or, with a group for each channel, "depthfirst" or "native".',
 }
 
 
@@ -55,13 +56,14 @@ class Conv2d(Convolution):
         values = values.transpose(2, 3, 1, 0) if layout == "NCHW" else values
         self._groups = as_integer(groups, "groups", 1)
         op = Convolve(groups=self._groups, **fields)
-        with self._hinting(None):
+        with self._hinting():
             op.check_groups(values.shape)
         self._take_weights(op, values, bias, activation, (input_quant, weight_quant))
 
-    def _suits(self, layout: str, weights: Shape, channels: int | None) -> bool:
-        depth, filters = weights[1::-1] if layout == "NCHW" else weights[2:]
-        return filters % self._groups == 0 and channels in (None, depth * self._groups)
+    def _reading(self, layout: str, weights: Shape) -> Reading | None:
+        rows, columns, depth, filters = weights[::-1] if layout == "NCHW" else weights
+        reading = Reading(rows * columns, filters, depth * self._groups)
+        return None if filters % self._groups else reading
 
 
 @explained(**_MEANINGS)

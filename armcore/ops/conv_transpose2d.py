@@ -7,6 +7,7 @@ from typing import Any, SupportsIndex
 from armcore.ops.codes import check_choice
 from armcore.ops.conv.base import Choice, Convolution
 from armcore.ops.conv.geometry import Pair, as_pair
+from armcore.ops.conv.layout_hints import Reading
 from armcore.ops.conv.ops import Convolve, Grouped
 from armcore.ops.conv.transposed import ConvolveTransposed
 from armcore.ops.conv.transposed_kernel import TransposedPlanner
@@ -96,7 +97,7 @@ class ConvTranspose2d(Convolution):
         values = values.transpose(2, 3, 0, 1) if layout == "NCHW" else values
         *size, channels, width = values.shape
         if channels % groups:
-            with self._hinting(None):
+            with self._hinting():
                 raise ValueError(
                     f"groups is {groups}; expected a divisor of the {channels} input channels"
                 )
@@ -105,9 +106,10 @@ class ConvTranspose2d(Convolution):
         op, values = _op_and_weights(values, as_pair(output_padding, "output_padding", 0), fields)
         self._take_weights(op, values, bias, activation, (input_quant, weight_quant))
 
-    def _suits(self, layout: str, weights: Shape, channels: int | None) -> bool:
-        depth = weights[0 if layout == "NCHW" else 2]
-        return depth % self._groups == 0 and channels in (None, depth)
+    def _reading(self, layout: str, weights: Shape) -> Reading | None:
+        rows, columns, depth, width = (*weights[2:], *weights[:2]) if layout == "NCHW" else weights
+        reading = Reading(rows * columns, width * self._groups, depth)
+        return None if depth % self._groups else reading
 
     def _choice(self, x: TensorInfo, output: TensorInfo) -> Choice:
         if isinstance(planner := self._planner(x), TransposedPlanner):

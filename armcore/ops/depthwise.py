@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, SupportsIndex
 
 from armcore.ops.conv.base import Convolution
+from armcore.ops.conv.layout_hints import Reading
 from armcore.ops.conv.ops import ConvolveDepthwise
 from armcore.ops.keywords import Activation, Order, Paddings, Sizes, explained
 from armcore.quantization import Quantization
@@ -14,8 +15,7 @@ from armcore.runtime.tensor import Array, Shape, as_integer
 _MEANINGS = {
     "weights": '(KH, KW, C * M), or PyTorch\'s (C * M, 1, KH, KW) with layout="NCHW". float32, '
     "float16, uint8 or int8.",
-    "method": 'Admits only the kernels of one method: "depthfirst", "planar", "native" or '
-    '"direct".',
+    "method": 'Admits only the kernels of one method: "depthfirst", "planar" or "native".',
     "depth_multiplier": "M, the filters for each input channel. It follows from the input, and is "
     "checked against this if given.",
 }
@@ -47,27 +47,29 @@ class DepthwiseConv2d(Convolution):
         fields = self._take_keywords(stride, padding, dilation, layout, order, kernel, method)
         fields |= {"output_quant": output_quant, "rounding": rounding}
         values = self._own_weights(weights)
-        if not self._suits(layout, values.shape, None):
+        self._multiplier = (
+            None if depth_multiplier is None else as_integer(depth_multiplier, "depth_multiplier", 1)
+        )
+        if not self._reading(layout, values.shape):
             expected = "C*M, 1, KH, KW" if layout == "NCHW" else "KH, KW, C*M"
-            with self._hinting(None):
+            with self._hinting():
                 raise ValueError(f"weights have shape {values.shape}; expected ({expected})")
         values = values[:, 0].transpose(1, 2, 0) if layout == "NCHW" else values
         quants = input_quant, weight_quant
         self._take_weights(ConvolveDepthwise(**fields), values, bias, activation, quants)
-        self._multiplier = depth_multiplier
-        if depth_multiplier is not None and values.shape[2] % as_integer(
-            depth_multiplier, "depth_multiplier", 1
-        ):
+        if self._multiplier and values.shape[2] % self._multiplier:
             raise ValueError(
                 f"depth_multiplier is {depth_multiplier}; "
                 f"expected a divisor of the weights' {values.shape[2]} channels"
             )
 
-    def _suits(self, layout: str, weights: Shape, channels: int | None) -> bool:
+    def _reading(self, layout: str, weights: Shape) -> Reading | None:
         is_planar = layout == "NCHW"
         if (len(weights) != 4 or weights[1] != 1) if is_planar else len(weights) != 3:
-            return False
-        return channels is None or (channels > 0 and weights[0 if is_planar else 2] % channels == 0)
+            return None
+        filters, *_, rows, columns = weights if is_planar else weights[::-1]
+        channels = None if self._multiplier is None else filters // self._multiplier
+        return Reading(rows * columns, filters, channels)
 
     def _check_channels(self, channels: int) -> None:
         filters = self._weights.channels

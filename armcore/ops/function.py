@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import lru_cache, partial
 from numbers import Real
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -25,6 +26,7 @@ FLOAT_TYPES = (FLOAT32, FLOAT16)
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 # The kernel, if there is one and it needs no copies, and the output's shape and type.
 _Launch = tuple[Kernel | None, Shape, np.dtype[Any]]
+_Options = ParamSpec("_Options")
 
 
 def as_real(value: Any, name: str, least: float = -math.inf) -> float:
@@ -75,6 +77,20 @@ class Function(Operator):
     def _through_float32(self, arrays: tuple[Array, ...], out: Any) -> Array:
         wide = self.apply(*[_WIDEN(x) for x in arrays], out=None)
         return _NARROW(wide, out)
+
+
+def remembered(make: Callable[_Options, Function]) -> Callable[_Options, Function]:
+    """Keeps the Functions of recent options."""
+    kept: Callable[..., Function] = lru_cache(64)(make)
+
+    def find(*options: _Options.args, **named: _Options.kwargs) -> Function:
+        try:
+            return kept(*options, **named)
+        except TypeError:
+            pass  # An option may be unhashable, and `make` says which is wrong.
+        return make(*options, **named)
+
+    return find
 
 
 _WIDEN, _NARROW = Function("Cast", Cast(FLOAT32)), Function("Cast", Cast(FLOAT16))

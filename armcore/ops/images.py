@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any, Literal
 
 from armcore.ops.codes import BYTE_TYPES, check_choice, check_dtype
 from armcore.ops.conv.geometry import Padding, Pair, as_padding, as_pair
-from armcore.ops.function import FLOAT_TYPES, Function
+from armcore.ops.function import FLOAT_TYPES, Function, remembered
 from armcore.ops.keywords import Order, Paddings, Sizes, explained
 from armcore.ops.movement.resize import Resize
 from armcore.ops.op import KernelOp
@@ -45,7 +44,7 @@ class _OnImages(Function):
             raise ValueError(message.replace("(N, H, W, C)", self._layout)) from None
 
 
-@lru_cache(64)
+@remembered
 def _pool(name: str, layout: str, order: str, *fields: Any) -> Function:
     return _OnImages(name, Pool(*fields), layout, order)
 
@@ -108,7 +107,7 @@ def avg_pool2d(
     return _pool("avg_pool2d", layout, order, "average", *fields).apply(x, out=out)
 
 
-@lru_cache(64)
+@remembered
 def _resize(size: Pair, mode: str, align_corners: bool, layout: str, order: str) -> Function:
     check_choice("mode", mode, ("linear", "nearest"))
     if mode == "linear":

@@ -11,7 +11,7 @@ import numpy as np
 from armcore.ops.activation import activation_epilogue, activation_table
 from armcore.ops.codes import BYTE_TYPES, check_array, check_dtype, checked_quant
 from armcore.ops.epilogue import Epilogue
-from armcore.ops.function import FLOAT_TYPES, Function, as_real
+from armcore.ops.function import FLOAT_TYPES, Function, as_real, remembered
 from armcore.ops.keywords import Activation, explained
 from armcore.ops.op import Fact
 from armcore.ops.pointwise.lookup import Lookup
@@ -29,7 +29,7 @@ def _floats(x: Any) -> Array:
     return array
 
 
-@lru_cache(64)
+@remembered
 def _softmax(axis: int) -> Function:
     return Function("softmax", Softmax(axis))
 
@@ -55,7 +55,7 @@ class _LayerNorm(Function):
         return super()._configure(output, *self._ranked(*inputs))
 
 
-@lru_cache(64)
+@remembered
 def _layer_norm(rank: int, epsilon: float) -> Function:
     return _LayerNorm("layer_norm", NormalizeRows((rank - 1,), Norm(epsilon=epsilon)))
 
@@ -97,7 +97,7 @@ def layer_norm(
     return _layer_norm(x.ndim, as_real(epsilon, "epsilon", 0)).apply(x, *terms, out=out)
 
 
-@lru_cache(64)
+@remembered
 def _activation(key: str | Epilogue | None, dtype: np.dtype[Any], *quants: Any) -> Function:
     epilogue = key if isinstance(key, Epilogue) else activation_epilogue(key)
     if quants[0] is quants[1] is None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from armcore.ops.codes import check_choice
 from armcore.ops.conv.base import Choice, Convolution
+from armcore.ops.conv.layout_hints import Reading
 from armcore.ops.keywords import Activation, Precision, explained
 from armcore.ops.matmul.engines import PRECISIONS
 from armcore.ops.matmul.fully_connected import FullyConnect
@@ -53,8 +54,9 @@ class Linear(Convolution):
     def _facts(self, *inputs: TensorInfo) -> Sequence[Fact]:
         return Fact(inputs[0].shape, inputs[0].dtype, self._input_quant), *self._constants
 
-    def _suits(self, layout: str, weights: Shape, channels: int | None) -> bool:
-        return channels in (None, weights[layout == "NCHW"])
+    def _reading(self, layout: str, weights: Shape) -> Reading:
+        depth, filters = weights[::-1] if layout == "NCHW" else weights
+        return Reading(1, filters, depth)
 
     def _channels(self, shape: Shape) -> tuple[int, int]:
         return shape[-1], shape[-1]

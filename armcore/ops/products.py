@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, SupportsFloat
 
 import numpy as np
 
 from armcore.ops.codes import BYTE_TYPES, FLOAT32, check_choice, check_dtype
-from armcore.ops.function import FLOAT_TYPES, Function, as_real
+from armcore.ops.function import FLOAT_TYPES, Function, as_real, remembered
 from armcore.ops.keywords import Precision, explained
 from armcore.ops.matmul.attention import Attend
 from armcore.ops.matmul.batches import batch_axes
@@ -94,7 +93,7 @@ def _check_operands(a: Array | TensorInfo, b: Array | TensorInfo) -> None:
         )
 
 
-@lru_cache
+@remembered
 def _product(precision: str) -> Function:
     check_choice("precision", precision, PRECISIONS)
     return _Product("matmul", Multiply(precision=precision))
@@ -126,7 +125,7 @@ def matmul(a: Any, b: Any, *, precision: Precision = "highest", out: Any = None)
     return result if result.ndim or out is not None else result[()]
 
 
-@lru_cache(64)
+@remembered
 def _attention(scale: float, is_causal: bool, precision: str) -> Function:
     check_choice("precision", precision, PRECISIONS)
     after = 0 if is_causal else None

@@ -47,7 +47,16 @@ def _along(
     """The Ops' scales run along the last axis."""
     shape = x.shape or (1,)
     axis = checked_axis(axis, shape)
-    if axis == len(shape) - 1 or isinstance(quant.scale, float):
+    if isinstance(quant.scale, float):
+        return function(x, out)
+    if (count := len(quant.scale)) != shape[axis]:
+        hint = f". They would fit axis={shape.index(count)}" if count in shape else ""
+        expected = "1" if shape[axis] == 1 else f"1, or {shape[axis]}"
+        raise ValueError(
+            f"quantization has {count} scales; expected {expected} "
+            f"for axis {axis} of shape {x.shape}{hint}"
+        )
+    if axis == len(shape) - 1:
         return function(x, out)
     function.plan(np.moveaxis(x, axis, -1).shape, x.dtype)  # An empty array is checked too.
 

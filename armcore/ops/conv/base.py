@@ -15,6 +15,7 @@ from armcore.ops.constants import Constant
 from armcore.ops.conv.choice import compatible
 from armcore.ops.conv.geometry import as_padding, as_pair
 from armcore.ops.conv.layer import Layer, TableRow, shared_weights
+from armcore.ops.conv.layout_hints import LAYOUTS, Reading, filter_counts, layout_hint
 from armcore.ops.conv.weighted import Weighted
 from armcore.ops.conv.weights import Weights
 from armcore.ops.epilogue import NO_EPILOGUE
@@ -45,6 +46,7 @@ class Choice(NamedTuple):
 
 class Convolution(Operator):
     _op: Weighted
+    _given_filters: frozenset[int] = frozenset()  # What the bias and the scales say they number.
 
     def _take_keywords(
         self,
@@ -57,7 +59,7 @@ class Convolution(Operator):
         method: Any,
     ) -> dict[str, Any]:
         """Gives them as the Op's fields."""
-        check_choice("layout", layout, ("NHWC", "NCHW"))
+        check_choice("layout", layout, LAYOUTS)
         check_choice("order", order, ("C", "K"))
         self._order = order
         for name, value in (("kernel", kernel), ("method", method)):
@@ -94,7 +96,9 @@ class Convolution(Operator):
         self._tabulates = bool(self._activation.function) and values.dtype.kind != "f"
         self._op = replace(changes, epilogue=NO_EPILOGUE if self._tabulates else self._activation)
         rule = self._op.requantizing(*quants)
-        self._weights = Weights(values, bias, *rule)
+        self._given_filters = filter_counts(bias, quants[1])
+        with self._hinting():
+            self._weights = Weights(values, bias, *rule)
         if self._tabulates and self._weights.keeps_sums:
             raise ValueError(f"activation {activation!r} needs a Quantization as output_quant")
         self._input_quant, self._default_dtype = quants[0], values.dtype
@@ -138,16 +142,15 @@ class Convolution(Operator):
         self._weights.output_dtype(x.dtype)  # Its errors say more than the Op's.
         with self._hinting(x.shape):
             (output,) = self._op.infer(*facts)
-        self._check_channels(x.shape[-1])
+            self._check_channels(x.shape[-1])
         self._planner(x)  # An empty output needs no kernel, but a wrong filter is still wrong.
         return TensorInfo.dense(output.shape, output.dtype)
 
     def _check_channels(self, channels: int) -> None:
         """For what a subclass demands beyond its Op."""
 
-    def _suits(self, layout: str, weights: Shape, channels: int | None) -> bool:
-        """Whether weights of the caller's shape, read in this layout, take so many channels, or
-        with None any at all."""
+    def _reading(self, layout: str, weights: Shape) -> Reading | None:
+        """What weights of the caller's shape are in this layout, if it admits them."""
         raise NotImplementedError
 
     def _channels(self, shape: Shape) -> tuple[int, int]:
@@ -155,24 +158,16 @@ class Convolution(Operator):
         return shape[3], shape[1 + (self._layout == "NCHW")]
 
     @contextmanager
-    def _hinting(self, x: Shape | None) -> Iterator[None]:
+    def _hinting(self, x: Shape | None = None) -> Iterator[None]:
         """Adds to a refusal of the channels what the other layout would explain."""
         try:
             yield
         except ValueError as error:
-            own, other = self._layout, "NHWC" if self._layout == "NCHW" else "NCHW"
-            channels, swapped = self._channels(x) if x else (None, None)
-            if self._suits(own, self._given_shape, channels):
-                raise
-            if self._suits(other, self._given_shape, swapped):
-                hint = f'The arrays would fit layout="{other}"'
-            elif self._suits(own, self._given_shape, swapped):
-                hint = f'x looks like {other}, but layout is "{own}": transpose it'
-            elif self._suits(other, self._given_shape, channels):
-                hint = f'The weights look like those of layout="{other}": transpose them'
-            else:
-                raise
-            raise ValueError(f"{error}. {hint}") from None
+            readings = {name: self._reading(name, self._given_shape) for name in LAYOUTS}
+            channels = self._channels(x) if x else None
+            if hint := layout_hint(self._layout, readings, channels, self._given_filters):
+                raise ValueError(f"{error}. {hint}") from None
+            raise
 
     def _planner(self, x: TensorInfo) -> Planner:
         if (key := (x.dtype, x.shape[-1])) not in self._planners:
