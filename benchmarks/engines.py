@@ -6,7 +6,6 @@ ZOO is a folder of the zoo's ONNX networks, or of their outlines (see benchmarks
 from __future__ import annotations
 
 import argparse
-import json
 import statistics
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from armcore._bench.workers import FailedError, Workers
 from benchmarks import layers
 from benchmarks.cases import BuiltinNetwork
 from benchmarks.contenders import Entrant
+from benchmarks.csv_files import TIME_COLUMNS, Row, time_rows, write_csv
 from benchmarks.suites import ARMCORE, DIRECT_PEERS, ONNXRUNTIME, OPENVINO, ours
 from benchmarks.zoo import ZooNetwork
 
@@ -76,16 +76,17 @@ def described(entries: dict[str, dict]) -> str:
     )
 
 
-def run(workers: Workers, name: str, race: Race, options: argparse.Namespace) -> dict[str, dict]:
-    results, ratios = {}, {str(count): [] for count in options.threads}
+def run(workers: Workers, name: str, race: Race, options: argparse.Namespace) -> list[Row]:
+    rows, ratios = [], {str(count): [] for count in options.threads}
     for case in race.cases:
         turns = {"rounds": options.rounds, "burst": options.burst}
         try:
-            results[case.label] = race_case(workers, case, race.entrants, options.threads, **turns)
+            heats = race_case(workers, case, race.entrants, options.threads, **turns)
         except (FailedError, UnavailableError) as error:
             print(f"{name:12}{case.label:24}{error}")
             continue
-        for count, heat in results[case.label].items():
+        rows += time_rows(name, case.label, heats)
+        for count, heat in heats.items():
             found = ratio(heat["entries"], race.entrants[0].name)
             ratios[count] += [found] if found else []
             figure = f"{found:.2f}" if found else "-"
@@ -94,7 +95,7 @@ def run(workers: Workers, name: str, race: Race, options: argparse.Namespace) ->
         mean = f"{statistics.geometric_mean(found):.2f}" if found else "-"
         label = f"mean of {len(found)} in {len(race.cases)}"
         print(f"{name:12}{label:24}{count:>3} {mean:>5}  target {race.target}", flush=True)
-    return results
+    return rows
 
 
 def main() -> None:
@@ -105,16 +106,17 @@ def main() -> None:
     add("--threads", nargs="+", type=int, default=[1, 8])
     add("--rounds", type=int, default=3, help="turns that each entrant takes (default: 3)")
     add("--burst", type=float, default=0.03, help="seconds in a turn (default: 0.03)")
-    add("--json", type=Path, help="where to save every figure")
+    add("--csv", type=Path, help="where to save every time, after each race")
     options = parser.parse_args()
     if not options.zoo.is_dir():
         parser.error(f"{options.zoo} is not a folder")
     print(ac.cpu_info())
-    known = races(options.zoo)
+    known, rows = races(options.zoo), [TIME_COLUMNS]
     with Workers() as workers:
-        results = {key: run(workers, key, known[key], options) for key in options.races or known}
-    if options.json:
-        options.json.write_text(json.dumps(results))
+        for name in options.races or known:
+            rows += run(workers, name, known[name], options)
+            if options.csv:
+                write_csv(options.csv, rows)
 
 
 if __name__ == "__main__":

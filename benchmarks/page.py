@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from armcore._files import write_whole
 from benchmarks import chart
+from benchmarks.csv_files import TIME_COLUMNS, Row, time_rows, write_csv
 from benchmarks.report import figure, threads_text
 from benchmarks.results import Results
 from benchmarks.scores import is_against_peers, scores
@@ -63,18 +62,11 @@ def _conditions(results: Results) -> str:
     return f"{results.machine['system']}; {', '.join(versions + settings)}; {', '.join(dates)}."
 
 
-def _every_time(results: Results, suites: Sequence[Suite]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["suite", "case", "threads", "entrant", "microseconds", "note"])
+def _every_time(results: Results, suites: Sequence[Suite]) -> Iterator[Row]:
+    yield TIME_COLUMNS
     for suite in suites:
         for case in suite.cases:
-            for threads, heat in results.heats(suite.name, case.label).items():
-                for name, entry in heat["entries"].items():
-                    time = f"{entry['seconds'] * 1e6:.7g}" if "seconds" in entry else ""
-                    note = entry.get("failed") or entry.get("missing") or entry.get("note", "")
-                    writer.writerow([suite.name, case.label, threads, name, time, note])
-    return text.getvalue()
+            yield from time_rows(suite.name, case.label, results.heats(suite.name, case.label))
 
 
 def _write_machine(results: Results, folder: Path) -> str:
@@ -83,7 +75,7 @@ def _write_machine(results: Results, folder: Path) -> str:
     data, image = f"data/race-{results.path.stem}.csv", f"images/race-{results.path.stem}.png"
     for name in (data, image):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    write_whole(folder / data, _every_time(results, suites).encode())
+    write_csv(folder / data, _every_time(results, suites))
     parts = [f"## {results.title}", f"{_conditions(results)} [Every time]({data})."]
     parts.append(_summary(results, suites))
     if chart.draw(results, folder / image):

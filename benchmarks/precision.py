@@ -12,19 +12,41 @@ import runpy
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import armcore as ac
 from armcore.runtime import engines
+from benchmarks.csv_files import Row, write_csv
 
 BOUNDS = {"high": 1e-3, "medium": 5e-2}
 FEEDS = Path(__file__).resolve().parents[2] / "shared" / "zoo" / "feeds.py"
 _INTEGER_PRODUCT = re.compile(r"_[us]8_(gemm|product|winograd)")
 
 Tensors = dict[str, np.ndarray]
+
+
+class Figures(NamedTuple):
+    network: str
+    precision: str
+    error: float
+    seconds: float | None
+    speed_up: float | None  # over "highest"
+
+    @property
+    def is_within_bound(self) -> bool:
+        return self.error <= BOUNDS[self.precision]
+
+    def cells(self) -> str:
+        error = f"{self.error:.1e}" + " (too large)" * (not self.is_within_bound)
+        return f"{error} | {f'{self.speed_up:.2f}×' if self.speed_up else '-'}"
+
+    def row(self) -> Row:
+        return [f"{x:.3g}" if isinstance(x, float) else x or "" for x in self]
 
 
 def run(model: ac.Model, feed: Tensors) -> tuple[Tensors, list[str]]:
@@ -57,25 +79,20 @@ def speeds(strict: ac.Model, loose: ac.Model, feed: Tensors, runs: int) -> tuple
     return statistics.median(b for _, b in turns), statistics.median(a / b for a, b in turns)
 
 
-def measure(path: Path, feed: Tensors, runs: int) -> bool:
-    """Prints a float network's row, and returns whether its errors are within bounds."""
+def measure(path: Path, feed: Tensors, runs: int) -> Iterator[Figures]:
+    """Nothing for an integer network. A setting that changes no kernel is not timed again."""
     strict = ac.load(path)
     expected, previous = run(strict, feed)
     if any(map(_INTEGER_PRODUCT.search, previous)):
-        return True
-    cells, is_within, timing = [], True, ["as highest"] * bool(runs)
-    for precision, bound in BOUNDS.items():
+        return
+    seconds, speed_up = None, 1.0 if runs else None
+    for precision in BOUNDS:
         model = ac.load(path, precision=precision)
         outputs, kernels = run(model, feed)
-        error = relative_error(outputs, expected)
-        is_within &= error <= bound
         if runs and kernels != previous:
             seconds, speed_up = speeds(strict, model, feed, runs)
-            timing = [f"{seconds * 1e3:.1f} ms, {speed_up:.2f}×"]
-        cells += [f"{error:.1e}" + " (too large)" * (not error <= bound), *timing]
         previous = kernels
-    print(f"| {path.stem} | {' | '.join(cells)} |", flush=True)
-    return is_within
+        yield Figures(path.stem, precision, relative_error(outputs, expected), seconds, speed_up)
 
 
 def main() -> int:
@@ -87,6 +104,7 @@ def main() -> int:
     add("--runs", type=int, default=9, help="timed runs of each setting; 0 gives errors alone")
     add("--twins", nargs="+", metavar="ENGINE", help="use these engines' twins, and time nothing")
     add("--feeds", type=Path, default=FEEDS, help="the zoo's feeds.py, which gives the inputs")
+    add("--csv", type=Path, help="where to save the figures, after each network")
     options = parser.parse_args()
     if not options.feeds.is_file():
         parser.error(f"{options.feeds} is absent; give --feeds")
@@ -95,14 +113,20 @@ def main() -> int:
     if not (paths := [path for path in paths if path.exists()]):
         parser.error(f"{options.zoo} has none of those networks")
     runs = 0 if options.twins else options.runs
-    titles = [f"{name}: {what}" for name in BOUNDS for what in ["error", "speed"][: 1 + bool(runs)]]
+    titles = [f"{name}: {what}" for name in BOUNDS for what in ("error", "speed")]
     print(f"| Network | {' | '.join(titles)} |\n|{'---|' * (1 + len(titles))}")
+    measured: list[Figures] = []
     with (
         ac.num_threads(options.threads),
         engines.twins(*options.twins) if options.twins else nullcontext(),
     ):
-        results = [measure(path, feeds["feed"](path), runs) for path in paths]
-    return int(not all(results))
+        for path in paths:
+            if found := list(measure(path, feeds["feed"](path), runs)):
+                print(f"| {path.stem} | {' | '.join(x.cells() for x in found)} |", flush=True)
+                measured += found
+                if options.csv:
+                    write_csv(options.csv, [Figures._fields, *(x.row() for x in measured)])
+    return int(not all(x.is_within_bound for x in measured))
 
 
 if __name__ == "__main__":
