@@ -48,7 +48,9 @@ class DepthwiseConv2d(Convolution):
         fields |= {"output_quant": output_quant, "rounding": rounding}
         values = self._own_weights(weights)
         self._multiplier = (
-            None if depth_multiplier is None else as_integer(depth_multiplier, "depth_multiplier", 1)
+            None
+            if depth_multiplier is None
+            else as_integer(depth_multiplier, "depth_multiplier", 1)
         )
         if not self._reading(layout, values.shape):
             expected = "C*M, 1, KH, KW" if layout == "NCHW" else "KH, KW, C*M"

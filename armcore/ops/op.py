@@ -106,6 +106,8 @@ class Op:
     axes: ClassVar[Axes] = Axes.FIXED
     # Otherwise the builder computes float16 in float32, and rounds the result.
     takes_half: ClassVar[bool] = True
+    # Whether a dense output may be the very memory of the first input.
+    works_in_place: ClassVar[bool] = False
 
     def infer(self, *inputs: Fact) -> tuple[Fact, ...]:
         """Validates the inputs, without reading a constant's values, and gives the outputs."""

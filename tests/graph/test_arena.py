@@ -75,3 +75,14 @@ def test_arenas_that_large_requests_grew_are_given_back():
     for _ in range(2):
         arenas.give_back(arenas.borrow(1 << 20))
     assert not any(reference() is not None for reference in alive)
+
+
+def test_an_arena_that_is_needed_again_is_kept_through_small_calls():
+    arenas = Arenas()
+
+    def call(megabytes):
+        arenas.give_back(arena := arenas.borrow(megabytes << 20))
+        return len(arena) >> 20
+
+    assert [call(size) for size in (100, 1, 100, 1, 1, 100)] == [100, 1, 100, 100, 100, 100]
+    assert [call(1) for _ in range(5)] == [100] * 4 + [1]

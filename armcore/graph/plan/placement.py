@@ -81,6 +81,7 @@ class Placement:
         self._producers = {x: node for node in graph.nodes for x in node.outputs}
         self._readers: defaultdict[Tensor, list[Node]] = defaultdict(list)
         self._viewed = {x.base for x in graph.outputs if x.plain.is_view}
+        self._results = {x.base for x in graph.outputs}
         self._varying = set(graph.inputs)
         for node in graph.nodes:
             for x in node.inputs:
@@ -101,6 +102,8 @@ class Placement:
             if type(node.op) is Concat:
                 for x, slot in self._slots(node):
                     self._settle(x, slot)
+            elif node.op.works_in_place and self._is_used_up(node.inputs[0].plain, node):
+                self._settle(node.inputs[0].plain, self._homes[node.output])
         for node in graph.nodes:
             with LayerErrors(node.name):
                 self._emit(node)
@@ -113,6 +116,12 @@ class Placement:
             self._viewed.add(x.base)
         if x.base in self._varying:
             self._varying.update(node.outputs)
+
+    def _is_used_up(self, x: Tensor, node: Node) -> bool:
+        """Whether the node's output may take its place."""
+        info = self._homes[node.output].info
+        fits = x.is_whole and info.is_dense and info.dtype == x.dtype
+        return fits and self._readers[x.base] == [node] and x.base not in self._results
 
     def _slots(self, node: Node) -> Iterator[tuple[Tensor, Place]]:
         """Where each part of a concatenation must end up."""

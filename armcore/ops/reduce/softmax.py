@@ -28,6 +28,7 @@ class Softmax(KernelOp):
 
     axes = Axes.ALONG
     takes_half = False
+    works_in_place = True
 
     def in_order(self, order: Shape) -> tuple[Shape, Softmax]:
         return order, replace(self, axis=order.index(checked_axis(self.axis, order)))
@@ -65,6 +66,7 @@ class LogSoftmax(KernelOp):
 
     axes = Axes.ALONG
     takes_half = False
+    works_in_place = True
 
     def in_order(self, order: Shape) -> tuple[Shape, LogSoftmax]:
         return order, LogSoftmax(order.index(checked_axis(self.axis, order)))
