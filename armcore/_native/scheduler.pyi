@@ -1,4 +1,5 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
@@ -49,6 +50,22 @@ class Task:
 class Program:
     def __init__(self, steps: Sequence[tuple[Task, Sequence[tuple[int, int]]]]) -> None: ...
     def run(self, buffers: Iterable[NDArray[Any]], threads: int, timed: bool = False) -> Any: ...
+
+class Replay:
+    program: Program
+    def __init__(
+        self,
+        program: Program,
+        buffers: list[Any],
+        first: int,
+        inputs: list[tuple[tuple[int, ...], np.dtype[Any]]],
+        outputs: list[tuple[tuple[int, ...], np.dtype[Any]]],
+        recording: ContextVar[Any],
+    ) -> None: ...
+    def run(self, given: list[NDArray[Any]]) -> list[NDArray[Any]] | None: ...
+    def by_name(
+        self, inputs: object, names: Collection[str], state: list[NDArray[Any]]
+    ) -> list[NDArray[Any]] | None: ...
 
 def python_routine(
     function: Callable[[list[_Triple], int, int, int], None],

@@ -29,6 +29,7 @@ from armcore.runtime.tensor import Shape, as_array, as_integer
 if TYPE_CHECKING:
     from onnx import ModelProto
 
+    from armcore._native.scheduler import Replay
     from armcore.graph.parts import Part, Tensors
 
 _DEFAULT_LIMITS = Limits()
@@ -72,6 +73,10 @@ class Model:
         )
         self._planner = Planner(source, self._options)
         self._arenas = Arenas()
+        # The latest small plan of a call, and of a stream's, by their outputs.
+        self._replays: dict[Names, Replay | None] = dict.fromkeys(
+            (self._output_names, self._output_names + self._state_names)
+        )
         interface.settle(lambda *shapes: self.plan(*shapes).output_shapes, always=bool(kernels))
         self.inputs, self.outputs = interface.inputs, interface.outputs
 
@@ -162,6 +167,9 @@ class Model:
     def _run(
         self, inputs: Mapping[str, Any], state: list[np.ndarray], outputs: Names
     ) -> list[np.ndarray]:
+        replay = self._replays.get(outputs)
+        if replay and (results := replay.by_name(inputs, self._input_names, state)):
+            return results
         if not isinstance(inputs, Mapping) or self._input_names == set(inputs):
             return self._compute(self._arrays(self._in_order(inputs), state), outputs)
         part = self._part(tuple(inputs), outputs)
@@ -211,6 +219,9 @@ class Model:
     def _compute(
         self, arrays: list[np.ndarray], outputs: Names, planner: Planner | None = None
     ) -> list[np.ndarray]:
+        replays = {} if planner else self._replays
+        if (replay := replays.get(outputs)) and (results := replay.run(arrays)):
+            return results
         shapes, planner = tuple([x.shape for x in arrays]), planner or self._planner
         try:
             plan = planner.plan(shapes, outputs)
@@ -219,6 +230,8 @@ class Model:
                 if results := self._of_empty_batch(arrays, outputs, planner):
                     return results
             raise
+        if outputs in replays and plan._is_small:
+            replays[outputs] = plan._replay(arrays, replay)
         return plan._run(arrays, self._arenas)
 
     def _of_empty_batch(

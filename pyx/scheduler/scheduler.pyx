@@ -64,6 +64,7 @@ include "callers.pxi"
 include "task.pxi"
 include "shortcut.pxi"
 include "program.pxi"
+include "replay.pxi"
 
 has_openmp = HAS_OPENMP != 0
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from armcore._native.scheduler import Program, aligned_empty
+from armcore._native.scheduler import Program, Replay, aligned_empty
 from armcore.graph.plan.arena import Arenas
 from armcore.graph.plan.labels import Label
 from armcore.ops.faults import Fault
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 # A call's buffers are the arena, the plan's preset tensors, inputs, outputs, then constants.
 ARENA, PRESET, FIRST_INPUT = range(3)
 _NUMPY = Kernel("numpy", (0, b""), [(0, 1, 1)], split_dimension=0)
+# A replay keeps its own memory, and does not look for Ctrl-C.
+_MOST_REPLAYED_BYTES = 256 << 10
+_MOST_REPLAYED_FLOPS = 10_000_000
 
 Address = tuple[int, int]  # A buffer, and a byte offset into it.
 # A Label, a Kernel or Python function, the number of outputs, and each tensor's info and address.
@@ -146,6 +149,29 @@ class Plan:
             calls.append((described, (operator, tensors, earlier[name])))
             earlier[name] += 1
         return calls
+
+    @cached_property
+    def _is_small(self) -> bool:
+        """Whether a Replay can run it."""
+        if self._build.cut or [type(segment) for segment in self._segments] != [Program]:
+            return False
+        kernels = [launch[1] for launch in self._launches]
+        return (
+            all(kernel.is_serial for kernel in kernels)
+            and self.arena_size + max(x.working_size for x in kernels) <= _MOST_REPLAYED_BYTES
+            and sum(kernel.flops for kernel in kernels) <= _MOST_REPLAYED_FLOPS
+        )
+
+    def _replay(self, inputs: list[Array], former: Replay | None) -> Replay:
+        """For a small plan, and arrays like `inputs`. It is `former` if that is this plan's."""
+        (program,) = self._segments
+        if former and former.program is program:
+            return former
+        arena = aligned_empty((self.arena_size,), np.dtype(np.uint8))
+        own = [None] * (len(inputs) + len(self._outputs))
+        buffers = [arena, self._preset, *own, *self._build.constants]
+        kinds = [(x.shape, x.dtype) for x in inputs]
+        return Replay(program, buffers, FIRST_INPUT, kinds, self._outputs, recording)
 
     def _run(self, inputs: list[Array], arenas: Arenas) -> list[Array]:
         """`inputs` are contiguous."""

@@ -1,0 +1,87 @@
+"""A small network's repeated calls skip the plan, and must not differ from its first."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import armcore as ac
+from armcore.graph.plan.plan import Plan
+
+onnx = pytest.importorskip("onnx")
+
+
+def loaded(graph):
+    return ac.load(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'))
+
+
+@pytest.fixture
+def model():
+    return loaded("""g (float[n, 3] a, float[n, 3] b) => (float[n, 3] y, float[n, 1] z) {
+        y = Sub(a, b)  square = Mul(y, y)  z = ReduceMax<axes = [1]>(square) }""")
+
+
+def operands(rng, rows=2):
+    return rng.integers(-9, 9, (2, rows, 3)).astype(np.float32)
+
+
+def check(results, a, b):
+    y, z = results.values() if isinstance(results, dict) else results
+    np.testing.assert_array_equal(y, a - b, strict=True)
+    np.testing.assert_array_equal(z, np.square(a - b).max(1, keepdims=True), strict=True)
+
+
+def test_each_call_has_its_own_inputs_and_results(model, rng, monkeypatch):
+    model(*operands(rng))
+    monkeypatch.delattr(Plan, "_run")
+    inputs = [operands(rng) for _ in range(4)]
+    results = [model(a, b) for a, b in inputs[:2]]
+    results += [model.run({"b": b, "a": a}) for a, b in inputs[2:]]
+    for result, (a, b) in zip(results, inputs, strict=True):
+        check(result, a, b)
+
+
+def test_other_shapes_and_strides_take_the_plan(model, rng):
+    for rows in (2, 2, 5, 2, 0, 2):
+        a, b = operands(rng, rows)
+        for given in (a, np.asfortranarray(a), a.astype(">f4")):
+            check(model.run({"a": given, "b": b}), a, b)
+
+
+def test_bad_inputs_are_still_refused(model, rng):
+    a, b = operands(rng)
+    model(a, b)
+    with pytest.raises(TypeError, match="is int32"):
+        model.run({"a": a.view(np.int32), "b": b})
+    with pytest.raises(ValueError, match="'c'"):
+        model.run({"a": a, "c": b})
+
+
+def test_a_profile_sees_repeated_calls(model, rng):
+    a, b = operands(rng)
+    model(a, b)
+    with ac.profile() as profile:
+        model(a, b)
+    assert len(profile.records()) == len(model.plan(a.shape, b.shape).layers)
+
+
+def test_callers_do_not_share_memory(model, rng):
+    with ThreadPoolExecutor(4) as pool:
+        inputs = [operands(rng, 40) for _ in range(400)]
+        for result, (a, b) in zip(pool.map(lambda x: model(*x), inputs), inputs, strict=True):
+            check(result, a, b)
+
+
+@pytest.mark.parametrize("function", ["Softmax", "LogSoftmax"])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_softmax_takes_the_place_of_an_input_that_nothing_else_reads(rng, function, axis):
+    def network(outputs):
+        return loaded(f"""g (float[37, 131] x) => ({outputs}) {{
+            inner = Neg(x)  y = {function}<axis = {axis}>(inner) }}""")
+
+    x = rng.standard_normal((37, 131), np.float32)
+    alone, both = network("float[37, 131] y"), network("float[37, 131] y, float[37, 131] inner")
+    y, inner = both(x)
+    assert alone.plan().arena_size == 0
+    np.testing.assert_array_equal(alone(x), y)
+    np.testing.assert_array_equal(inner, -x)
