@@ -120,6 +120,9 @@ cdef class DepthwiseRow(Row):
         cdef Py_ssize_t overrun = 16 * geometry.out_channels // geometry.channels + VECTOR_BYTES
         return column_bytes * span(columns, args.band_columns) + overrun
 
+    cdef Py_ssize_t channel_step(self, Py_ssize_t channels) noexcept:
+        return LANES
+
     cdef Sharing sharing(self, const Problem* problem) except *:
         """Rows keep a thread on the data that it had in the layer before; along any other
         dimension, its share crosses between caches."""
@@ -128,7 +131,8 @@ cdef class DepthwiseRow(Row):
         cdef double size = <double>pixels_of(geometry) * geometry.out_channels * problem.itemsize
         cdef double handover = HANDOVER_CYCLES_PER_BYTE * size / problem.team
         cdef Extent[4] extents
-        extents[0] = Extent(geometry.out_channels, LANES, 1, 2 * handover + 0.05 * cycles)
+        extents[0] = Extent(geometry.out_channels, self.channel_step(geometry.out_channels), 1,
+                            2 * handover + 0.05 * cycles)
         extents[1] = Extent(view_size(&geometry.columns), self.columns, 1, 2 * handover)
         extents[2] = Extent(view_size(&geometry.rows), 1, self.rows, 0)
         extents[3] = Extent(geometry.batches, 1, 1, 0)
@@ -152,3 +156,34 @@ cdef class DepthwiseRow(Row):
         return new_kernel(
             name, routine(<Run>operands.run, &args, sizeof(args)), &sharing, working_size,
             operands.keep, flops_of(geometry, taps_of(geometry) * geometry.out_channels))
+
+
+cdef class RollingRow(DepthwiseRow):
+    """8-bit 3x3 filters. `taps` is 4 with the dot product of quads, and else 3."""
+
+    least_channels = LEAST_PART
+
+    def __init__(self, int taps, int stride, size_t filter):
+        super().__init__(taps, 3, stride, VECTOR_BYTES // LEAST_PART, 14, filter)
+
+    cdef double estimate(self, const Problem* problem, int given) except -1:
+        cdef const Geometry* geometry = &problem.geometry
+        cdef const Axis* columns = &geometry.columns
+        cdef double parts = ceil_div(problem.groups * geometry.out_channels, LEAST_PART)
+        cdef double per_pixel = ((19 if self.taps == 4 else 28 if LANES == 16 else 18)
+                                 + 6 * self.stride)
+        return (parts * LEAST_PART / VECTOR_BYTES * geometry.batches * geometry.rows.out_size
+                * (columns.out_size * per_pixel + 25.0 * min(columns.dilation, columns.out_size)))
+
+    cdef Py_ssize_t lay_out_staging(self, DepthwiseArgs* args) noexcept:
+        """A vector of padding, and one for surplus outputs."""
+        cdef Py_ssize_t inputs = (self.rows * self.stride * self.stride
+                                  * view_size(&args.geometry.columns) * args.geometry.out_channels)
+        args.chunk_rows, args.padding_size = self.rows * max(1, STAGING_BYTES // inputs), 64
+        return 2 * args.padding_size
+
+    cdef Py_ssize_t channel_step(self, Py_ssize_t channels) noexcept:
+        """A last block that begins in the vector before it must be on the same thread."""
+        if 0 < channels % VECTOR_BYTES < LEAST_PART:
+            return round_up(channels, VECTOR_BYTES)
+        return VECTOR_BYTES

@@ -17,7 +17,7 @@ from armcore.ops.conv.winograd_matrices import weight_transform
 from armcore.runtime.cpu import LANES, kernels
 from armcore.runtime.kernel import Kernel, Routine, ceil_div, round_up
 from armcore.runtime.sharing import mws_for
-from armcore.runtime.tensor import Array, aligned_empty
+from armcore.runtime.tensor import Array, address_of, aligned_empty
 from armcore.runtime.threads import get_num_threads
 from armcore.runtime.window import Triple
 
@@ -128,6 +128,17 @@ def pack_depthwise_integers(
     stack = values[:, :, None]
     _job("shifted", stack, 1, math.prod(units), taps=taps, centre=centre, **tile).run(packed, stack)
     return packed
+
+
+def pack_triples(values: Array, centre: int, is_factored: bool) -> Array | None:
+    """(3, 3, C), less `centre`, as rows of a lane for each channel; triple_weights.pxi says how.
+
+    None if they cannot be factored.
+    """
+    filters = np.subtract(values.reshape(9, -1), centre, dtype=np.int16, order="C")
+    lanes = np.empty((6 if is_factored else 3, filters.shape[1]), np.int32)
+    fill = kernels("packing").fill_triples
+    return lanes if fill(*map(address_of, (lanes, filters)), lanes.shape[1], is_factored) else None
 
 
 def pack_winograd(values: Array, tile: Pair, width: int, multiple: int = LANES) -> Array:

@@ -28,6 +28,7 @@ ctypedef void (*Filter)(const Args* args, const View* view, char* space) noexcep
 
 include "depthwise_float.pxi"
 include "depthwise_integer.pxi"
+include "depthwise_rolling.pxi"
 
 
 cdef Axis undilated(const Axis* axis, Py_ssize_t phase, Py_ssize_t* start) noexcept nogil:

@@ -12,6 +12,7 @@ from simd cimport *
 
 include "matmul/requantize_table.pxi"
 include "packing_source.pxi"
+include "triple_weights.pxi"
 
 cdef enum:
     FLOATS
