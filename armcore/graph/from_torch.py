@@ -103,17 +103,26 @@ def _arguments(torch: Any, examples: Any) -> tuple[Any, ...]:
 
 @contextmanager
 def _in_eval_mode(module: Any) -> Iterator[None]:
-    """Through `train`, which may be overridden to do more. Outer parts are put back first, since
-    each sets the mode of all that it holds."""
+    """Outer parts are put back first, since each sets the mode of all that it holds."""
     modes = [(part, part.training) for part in module.modules()]
     try:
         if any(training for _, training in modes):
-            module.eval()
+            _set_mode(module, False)
         yield
     finally:
         for part, training in modes:
             if part.training != training:
-                part.train(training)
+                _set_mode(part, training)
+
+
+def _set_mode(module: Any, training: bool) -> None:
+    """Through `eval` and `train`, which may be overridden to do more."""
+    try:
+        module.train() if training else module.eval()
+    except NotImplementedError:  # It holds what torch.export made, whose mode is in its graph.
+        module.training = training
+        for child in module.children():
+            _set_mode(child, training)
 
 
 @contextmanager
@@ -127,8 +136,11 @@ def _without_new_attributes(module: Any) -> Iterator[None]:
         for part, names, buffers in known:
             for name in vars(part).keys() - names:
                 del vars(part)[name]
-            part._buffers.clear()
-            part._buffers.update(buffers)
+            for name, buffer in list(part._buffers.items()):
+                if name not in buffers:
+                    del part._buffers[name]
+                elif buffer is not buffers[name]:
+                    part._buffers[name] = buffers[name]
 
 
 class _Muted:

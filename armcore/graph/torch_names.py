@@ -6,7 +6,8 @@ The exporter names an output after its last step, and puts an input's name in lo
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from typing import Any
 
@@ -50,9 +51,10 @@ def _unused(name: str, prefix: str, taken: Any) -> str:
 def _input_paths(spec: Any, forward: Callable[..., Any]) -> Iterator[str]:
     positional, named = _children(spec)
     parameters = list(inspect.signature(forward).parameters.values())
-    for index, child in enumerate(_children(positional)):
+    extra = count()
+    for child in _children(positional):
         if parameters[0].kind is inspect.Parameter.VAR_POSITIONAL:
-            yield from _paths(child, f"{parameters[0].name}_{index}")
+            yield from _paths(child, f"{parameters[0].name}_{next(extra)}")
         else:
             yield from _paths(child, parameters.pop(0).name)
     yield from _paths(named, "")
@@ -62,17 +64,18 @@ def _children(spec: Any) -> list[Any]:
     return list(spec.children() if hasattr(spec, "children") else spec.children_specs)
 
 
+def _keys(spec: Any) -> Iterable[Any]:
+    """A dict's keys, a named tuple's fields, or else positions."""
+    keys = spec.context[1] if spec.type is defaultdict else spec.context
+    keys, size = getattr(keys, "_fields", keys), len(_children(spec))
+    fits = isinstance(keys, list | tuple) and len(keys) == size
+    return keys if fits and all(isinstance(key, str | int) for key in keys) else range(size)
+
+
 def _paths(spec: Any, path: str) -> Iterator[str]:
     if spec.is_leaf():
         yield path
         return
-    children = _children(spec)
-    # A dict's context is its keys, and a named tuple's is its class.
-    keys = getattr(spec.context, "_fields", spec.context)
-    if not (isinstance(keys, list | tuple) and len(keys) == len(children)):
-        keys = None
-    for index, child in enumerate(children):
-        if keys and isinstance(keys[index], str):
-            yield from _paths(child, f"{path}_{keys[index]}" if path else keys[index])
-        else:
-            yield from _paths(child, f"{path or 'output'}_{index}")
+    for key, child in zip(_keys(spec), _children(spec), strict=True):
+        is_name = isinstance(key, str) and key and not path
+        yield from _paths(child, key if is_name else f"{path or 'output'}_{key}")

@@ -6,6 +6,7 @@ import pickle
 import re
 import sys
 import warnings
+from collections import defaultdict, namedtuple
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,57 @@ def test_named_arguments_and_results():
     assert list(results) == ["difference", "rest_0", "rest_1"]
     for actual, wanted in zip(results.values(), (3 * a - b, a * b, a + 1), strict=True):
         assert_close(actual, wanted)
+
+
+def test_nested_inputs_and_clashing_results_are_named_after_forward():
+    pair = namedtuple("Pair", "low high")
+
+    def forward(self, X, unused, x, *rest):  # noqa: N803
+        levels = defaultdict(list, {3: X * rest[0], 5: x.high - rest[1]["add"]})
+        return {"X": X - x.low, "same": X, "levels": levels}
+
+    a, b, c, d = torch.rand(4, 3)
+    examples = a, None, pair(a, a.numpy()), np.float32(2), {"add": a}
+    model = ac.from_torch(module_of(forward), examples)
+    feed = {"X": a, "x_low": b, "x_high": c, "rest_0": np.float32(7), "rest_1_add": d}
+    assert [spec.name for spec in model.inputs] == list(feed)
+    results = model.run(feed)
+    assert list(results) == ["output_X", "same", "levels_3", "levels_5"]
+    for actual, wanted in zip(results.values(), (a - b, a, 7 * a, c - d), strict=True):
+        assert_close(actual, wanted)
+
+
+class Caching(nn.Module):
+    """Does more in `train` than set a flag, and keeps what its first call computes."""
+
+    gain = 1
+
+    def train(self, mode=True):
+        self.gain = 1 if mode else 3
+        return super().train(mode)
+
+    def forward(self, x):
+        if not hasattr(self, "grid"):
+            self.grid = torch.arange(3.0)
+            self.register_buffer("ones", torch.ones(3))
+        return self.gain * x + self.grid + self.ones
+
+
+def test_train_is_called_where_it_can_be_and_no_cache_is_left():
+    x, caching = torch.rand(3), Caching()
+    module = nn.Sequential(torch.export.export(nn.Tanh(), (x,)).module(), caching)
+    assert_close(ac.from_torch(module, x)(x), 3 * x.tanh() + torch.arange(1, 4))
+    assert all(part.training for part in module.modules())
+    assert not hasattr(caching, "grid") and not hasattr(caching, "ones")
+    assert_close(caching(x), x + torch.arange(1, 4))
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_is_refused_for_the_exporters_reason():
+    module = torch.jit.script(nn.BatchNorm1d(3))
+    with pytest.raises(ValueError, match="a ScriptModule is not supported"):
+        ac.from_torch(module, torch.ones(2, 3))
+    assert module.training and len(list(module.buffers())) == 3
 
 
 def test_a_failed_export_gives_its_reason_quietly_and_restores_the_mode(capfd):
