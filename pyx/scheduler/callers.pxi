@@ -83,12 +83,13 @@ cdef void release_team() noexcept nogil:
     pthread_cond_signal(&holder_changed)
 
 
-cdef Py_ssize_t execute(Launch* launches, Py_ssize_t count, Caller* caller, Counter* counters,
+cdef Py_ssize_t execute(Launch* launches, Py_ssize_t count, Caller* caller, Progress* progress,
                         int64_t deadline) noexcept nogil:
-    """Runs at least one launch, and returns how many. Several need a counter for each thread,
-    and one more."""
-    cdef Sequence sequence = Sequence(launches, count, counters, caller.working_space,
-                                      get_float_mode(), deadline, caller.threads, 1)
+    """Runs at least one launch, and returns how many. Several need a Progress for each thread."""
+    cdef Sequence sequence
+    sequence.launches, sequence.count, sequence.progress = launches, count, progress
+    sequence.working_space, sequence.float_mode = caller.working_space, get_float_mode()
+    sequence.deadline, sequence.threads = deadline, caller.threads
     cdef Py_ssize_t index, widest = 0
     for index in range(count):
         widest = max(widest, launches[index].shares)
@@ -100,8 +101,9 @@ cdef Py_ssize_t execute(Launch* launches, Py_ssize_t count, Caller* caller, Coun
     cdef Team* guests = new_team(caller.threads) if needs_guests else NULL
     cdef int64_t busy, patience, start = now_ns() if holds_team or launches.spans != NULL else 0
     if team != NULL:
-        if counters != NULL:
-            memset(counters, 0, (1 + widest) * sizeof(Counter))
+        if progress != NULL:
+            for index in range(widest):
+                progress[index].begun = progress[index].finished = 0
         # So a resting team still gets their call.
         patience = 0 if caller.kind == KERNELS or start < rest_end else USERS_PATIENCE_NS
         busy = run_on_team(team, &sequence, widest, patience)

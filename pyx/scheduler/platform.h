@@ -25,6 +25,7 @@ static inline int64_t now_ns(void) {
 #define atomic_fence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define atomic_swap(slot, value) __atomic_exchange_n(slot, value, __ATOMIC_ACQ_REL)
 #define atomic_replace(slot, old, value) __sync_bool_compare_and_swap(slot, old, value)
+#define fetch_line(address) __builtin_prefetch(address)
 
 static inline void spin_once(void) {
 #if defined(__x86_64__)

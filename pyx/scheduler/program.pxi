@@ -14,9 +14,9 @@ cdef enum:
 
 cdef Py_ssize_t execute_for_a_while(Launch* launches, Py_ssize_t count, int threads,
                                     char* memory) noexcept nogil:
-    cdef Counter* counters = <Counter*>align(memory)
-    cdef Caller caller = arrive(threads, <char*>(counters + 1 + threads), KERNELS)
-    count = execute(launches, count, &caller, counters, now_ns() + SIGNAL_INTERVAL_NS)
+    cdef Progress* progress = <Progress*>align(memory)
+    cdef Caller caller = arrive(threads, <char*>(progress + threads), KERNELS)
+    count = execute(launches, count, &caller, progress, now_ns() + SIGNAL_INTERVAL_NS)
     leave(&caller)
     return count
 
@@ -70,7 +70,7 @@ cdef class Program:
                     launches[index].spans = <Span*>cnp.PyArray_BYTES(spans) + span_count
                     timings.append(spans[span_count:span_count + 1 + launches[index].split.count])
                     span_count += 1 + launches[index].split.count
-            block = borrow_block(largest * threads + (2 + threads) * sizeof(Counter))
+            block = borrow_block(largest * threads + (1 + threads) * sizeof(Progress))
             index = 0
             while index < count:
                 with nogil:

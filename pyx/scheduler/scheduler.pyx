@@ -39,6 +39,7 @@ cdef extern from "platform.h" nogil:
     void atomic_fence()
     void* atomic_swap(void** slot, void* value)
     bint atomic_replace(Py_ssize_t* slot, Py_ssize_t old, Py_ssize_t value)
+    void fetch_line(const void* address)
     void spin_once()
     int sched_yield()
     uint64_t get_float_mode()

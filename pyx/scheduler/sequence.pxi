@@ -17,21 +17,29 @@ ctypedef struct Launch:
     Span* spans  # NULL, or one for the whole launch and then one per workload.
     char* tensors[MAX_TENSORS]  # Last, so that workers do not fetch the unused ones.
 
-ctypedef struct Counter:
-    Py_ssize_t value
-    char rest_of_line[56]
+# How many launches a thread id's shares have come through. Every waiting thread polls `finished`,
+# and CPUs fetch lines in pairs, so each count has a pair to itself.
+ctypedef struct Progress:
+    Py_ssize_t begun
+    char gap[120]
+    Py_ssize_t finished
+    char gap_to_next[120]
 
+# It lies on the caller's stack, whose other lines change all the time.
 ctypedef struct Sequence:
+    char gap[64]
     Launch* launches
     Py_ssize_t count  # Shrinks if the sequence is cut short.
-    Counter* counters  # Shares finished, then for each thread id, the launches begun. Or NULL.
+    Progress* progress  # For each thread id. NULL for a lone launch.
     char* working_space
     uint64_t float_mode
     int64_t deadline
     int threads, members
+    char gap_to_next[64]
 
 cdef enum:
     PATIENCE_NS = 4_000
+    FETCHED_ARGUMENT_BYTES = 384
 
 cdef Py_ssize_t active_callers = 0
 
@@ -63,28 +71,72 @@ cdef void run_share(Sequence* sequence, Launch* launch, int thread_id, int runne
 cdef int64_t try_share(Sequence* sequence, Py_ssize_t index, int thread_id,
                        int runner) noexcept nogil:
     """Runs the share unless another thread has begun it, and returns the time that it took."""
-    cdef Counter* counters = sequence.counters
+    cdef Progress* progress = sequence.progress
     cdef Py_ssize_t begun
-    if counters != NULL:
-        begun = atomic_read(&counters[1 + thread_id].value)
-        if begun > index or not atomic_replace(&counters[1 + thread_id].value, begun, index + 1):
+    if progress != NULL:
+        begun = atomic_read(&progress[thread_id].begun)
+        if begun > index or not atomic_replace(&progress[thread_id].begun, begun, index + 1):
             return 0
     cdef int64_t start = now_ns()
     run_share(sequence, &sequence.launches[index], thread_id, runner)
     cdef int64_t end = now_ns()
-    if counters != NULL:
+    if progress != NULL:
         if thread_id == 0 and (end > sequence.deadline or is_crowded(sequence.threads)):
             atomic_replace(&sequence.count, atomic_read(&sequence.count), index + 1)
-        atomic_add(&counters[0].value, 1)
+        atomic_write(&progress[thread_id].finished, index + 1)
     return end - start
+
+
+cdef inline void fetch(const void* address, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t line
+    for line in range(size // CACHE_LINE + 1):
+        fetch_line(<const char*>address + line * CACHE_LINE)
+
+
+cdef inline void fetch_ahead(const Sequence* sequence, Py_ssize_t index) noexcept nogil:
+    """The caller has only just written the launches, so each would start with a chain of misses."""
+    if index + 2 < sequence.count:
+        fetch(&sequence.launches[index + 2], sizeof(Launch) - sizeof(char*) * (MAX_TENSORS - 4))
+    if index + 1 < sequence.count:
+        fetch(sequence.launches[index + 1].schedule, sizeof(Schedule))
+        fetch(sequence.launches[index + 1].args, FETCHED_ARGUMENT_BYTES)
+
+
+cdef inline int first_unfinished(const Sequence* sequence, Py_ssize_t index, int start,
+                                 int shares) noexcept nogil:
+    """It reads on past that share, so that the lines arrive together."""
+    cdef int thread_id, first = shares
+    for thread_id in range(shares - 1, start - 1, -1):
+        if atomic_read(&sequence.progress[thread_id].finished) <= index:
+            first = thread_id
+    return first
+
+
+cdef int64_t await_launch(Sequence* sequence, Py_ssize_t index, int runner) noexcept nogil:
+    """Returns the time spent on others' shares."""
+    cdef int shares = <int>sequence.launches[index].shares, other = 0
+    cdef int awaited = first_unfinished(sequence, index, 0, shares)
+    cdef int64_t waited, busy = 0, since = now_ns() if awaited < shares else 0
+    while awaited < shares:
+        waited, other = now_ns() - since, max(other, awaited)
+        if waited > PATIENCE_NS and other < shares:
+            if atomic_read(&sequence.progress[other].finished) <= index:
+                busy += try_share(sequence, index, other, runner)
+            other += 1
+        elif waited > YIELD_NS:
+            sched_yield()
+        else:
+            spin_once()
+        awaited = first_unfinished(sequence, index, awaited, shares)
+    return busy
 
 
 cdef int64_t follow(Sequence* sequence, int member, int runner) noexcept nogil:
     """One member's part in the sequence. Returns the time that it spent working."""
     global launch_depth
-    cdef Py_ssize_t index = 0, shares, due = 0
-    cdef int64_t busy = 0, since, waited
-    cdef int thread_id, other
+    cdef Py_ssize_t index = 0, shares
+    cdef int64_t busy = 0
+    cdef int thread_id
     # Workers round and flush as the caller does, or the bits would depend on the split.
     cdef uint64_t own_mode = get_float_mode()
     if own_mode != sequence.float_mode:
@@ -92,20 +144,13 @@ cdef int64_t follow(Sequence* sequence, int member, int runner) noexcept nogil:
     launch_depth += 1
     while index < atomic_read(&sequence.count):
         shares = sequence.launches[index].shares
-        due += shares
         thread_id = member
         while thread_id < shares:
             busy += try_share(sequence, index, thread_id, runner)
             thread_id += sequence.members
-        since, other = now_ns(), 0
-        while sequence.counters != NULL and atomic_read(&sequence.counters[0].value) < due:
-            waited = now_ns() - since
-            if waited > PATIENCE_NS and other < shares:
-                busy += try_share(sequence, index, other, runner)
-                other += 1
-            elif waited > YIELD_NS:
-                sched_yield()
-            spin_once()
+        if sequence.progress != NULL:
+            fetch_ahead(sequence, index)
+            busy += await_launch(sequence, index, runner)
         index += 1
     launch_depth -= 1
     if own_mode != sequence.float_mode:

@@ -128,7 +128,7 @@ cdef int64_t run_on_team(Team* team, Sequence* sequence, Py_ssize_t widest,
         if not spin_while(&seat.state, INVITED, patience):
             patience = 0
             if atomic_replace(&seat.state, INVITED, IDLE):
-                seat.busy = follow(sequence, member, 0) if sequence.counters == NULL else 0
+                seat.busy = follow(sequence, member, 0) if sequence.progress == NULL else 0
     for member in range(1, members):
         seat = &team.seats[member]
         while atomic_read(&seat.state) == WORKING:
