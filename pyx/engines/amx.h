@@ -23,6 +23,11 @@ OP void tiles_release(void) { __asm__ volatile("tilerelease"); }
     __asm__ volatile(name " %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(a), "i"(b))
 #define tile_zero(tile) __asm__ volatile("tilezero %%tmm%c0" : : "i"(tile))
 #define tile_load(tile, p, pitch) TILE_MOVE("tileloadd (%1,%2,1), %%tmm%c0", tile, p, pitch)
+#define tile_read(streams, tile, p, pitch)                                      \
+    do {                                                                        \
+        if (streams) TILE_MOVE("tileloaddt1 (%1,%2,1), %%tmm%c0", tile, p, pitch); \
+        else tile_load(tile, p, pitch);                                         \
+    } while (0)
 #define tile_store(tile, p, pitch) TILE_MOVE("tilestored %%tmm%c0, (%1,%2,1)", tile, p, pitch)
 #define tile_dot_quads(is_signed, sums, a, b) \
     do {                                                \
@@ -62,6 +67,7 @@ OUT_OF_LINE void tile_zero(int tile) { memset(tile_rows(tile), 0, 16 * 64); }
 OUT_OF_LINE void tile_load(int tile, const char *p, ptrdiff_t pitch) {
     for (int row = 0; row < 16; row++) memcpy(tile_rows(tile) + row, p + row * pitch, 64);
 }
+OP void tile_read(int streams, int tile, const char *p, ptrdiff_t pitch) { tile_load(tile, p, pitch); }
 OUT_OF_LINE void tile_store(int tile, char *p, ptrdiff_t pitch) {
     for (int row = 0; row < 16; row++) memcpy(p + row * pitch, tile_rows(tile) + row, 64);
 }

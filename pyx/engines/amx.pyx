@@ -14,6 +14,8 @@ cdef extern from "amx.h" nogil:
     void tiles_release()
     void tile_zero(int tile)
     void tile_load(int tile, const char* p, Py_ssize_t pitch)
+    # The same. If it `streams`, with a hint that L1 need not keep the lines.
+    void tile_read(bint streams, int tile, const char* p, Py_ssize_t pitch)
     void tile_store(int tile, char* p, Py_ssize_t pitch)
     # Each row of b holds a unit for each column of the sums. Unless `is_signed`, a's bytes are as
     # the target's own quads.

@@ -261,6 +261,7 @@ cdef void run_window(const Args* args, const Window* window, char** tensors,
                       args.epilogue.residual, args.output_itemsize)
     start_pipeline(&p, args.conversion, job.at.steps, args.row_sum_factor != 0)
     p.is_signed, p.low_offset = is_signed, job.at.plane_size
+    p.streams_weights = args.is_flat and args.fetches != WEIGHTS
     tiles_configure()
     for group in range(window.dims[2].start, window.dims[2].end):
         job.group, job.input = group, tensors[1] + group * args.input_group_stride

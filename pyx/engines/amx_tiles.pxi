@@ -10,6 +10,7 @@ ctypedef struct Pipeline:
     Py_ssize_t steps, pitch, low_offset
     int kind
     bint is_signed
+    bint streams_weights  # Of bytes, so that the rows stay in L1. Split operands are too large to.
     Ending ending
     Store store
     Py_ssize_t share  # How many rows are finished at each step.
@@ -31,7 +32,7 @@ cdef inline void start_pipeline(Pipeline* p, int kind, Py_ssize_t steps,
     p.store = store_for(&p.ending, kind, has_terms)
     p.share = 4 if steps >= 8 else 2 * ceil_div(SIDE, max(steps, 1))
     p.weights = p.inputs = paced(NULL, 0, 1)
-    p.is_signed = False
+    p.is_signed = p.streams_weights = False
 
 
 cdef inline void finish_rows(Pipeline* p, Py_ssize_t count) noexcept nogil:
@@ -61,17 +62,18 @@ cdef inline void fetch_outputs(const Pipeline* p, const Destination* to, Py_ssiz
 
 
 cdef inline void step(const char* rows, Py_ssize_t pitch, const char* weights, Py_ssize_t apart,
-                      bint is_tall, bint is_wide, int kind, bint is_signed) noexcept nogil:
+                      bint is_tall, bint is_wide, int kind, bint is_signed,
+                      bint streams_weights) noexcept nogil:
     """Leaves the weights of a split product loaded."""
-    tile_load(4, rows, pitch)
-    tile_load(6, weights, LINE)
+    tile_read(kind == SPLIT_BFLOATS, 4, rows, pitch)
+    tile_read(streams_weights, 6, weights, LINE)
     tile_dot(kind == BYTES, is_signed, 0, 4, 6)
     if is_wide:
-        tile_load(7, weights + apart, LINE)
+        tile_read(streams_weights, 7, weights + apart, LINE)
         tile_dot(kind == BYTES, is_signed, 1, 4, 7)
     tile_zero(4)
     if is_tall:
-        tile_load(5, rows + SIDE * pitch, pitch)
+        tile_read(kind == SPLIT_BFLOATS, 5, rows + SIDE * pitch, pitch)
         tile_dot(kind == BYTES, is_signed, 2, 5, 6)
     if kind != SPLIT_BFLOATS:
         tile_zero(6)
@@ -85,24 +87,24 @@ cdef inline void step(const char* rows, Py_ssize_t pitch, const char* weights, P
 cdef inline void high_step(const char* rows, Py_ssize_t pitch, const char* low_weights,
                            Py_ssize_t apart, bint is_tall, bint is_wide) noexcept nogil:
     """The rows' high parts meet the weights that `step` left, and then the low ones."""
-    tile_load(4, rows, pitch)
+    tile_read(True, 4, rows, pitch)
     tile_dot_bfloats(0, 4, 6)
     if is_wide:
         tile_dot_bfloats(1, 4, 7)
     if is_tall:
-        tile_load(5, rows + SIDE * pitch, pitch)
+        tile_read(True, 5, rows + SIDE * pitch, pitch)
         tile_dot_bfloats(2, 5, 6)
     tile_zero(6)
     if is_tall and is_wide:
         tile_dot_bfloats(3, 5, 7)
     tile_zero(7)
-    tile_load(6, low_weights, LINE)
+    tile_read(True, 6, low_weights, LINE)
     tile_dot_bfloats(0, 4, 6)
     if is_tall:
         tile_dot_bfloats(2, 5, 6)
     tile_zero(6)
     if is_wide:
-        tile_load(7, low_weights + apart, LINE)
+        tile_read(True, 7, low_weights + apart, LINE)
         tile_dot_bfloats(1, 4, 7)
     tile_zero(4)
     if is_tall and is_wide:
@@ -124,10 +126,11 @@ cdef inline void multiply_as(Pipeline* p, const char* rows, const char* weights,
     for i in range(steps):
         line = rows + (p.offsets[i] if p.offsets != NULL else i * parts_of(kind) * LINE)
         if kind == SPLIT_BFLOATS:
-            step(line + p.low_offset, pitch, weights, apart, is_tall, is_wide, kind, False)
+            step(line + p.low_offset, pitch, weights, apart, is_tall, is_wide, kind, False, True)
             high_step(line, pitch, weights + TILE_BYTES, apart, is_tall, is_wide)
         else:
-            step(line, pitch, weights, apart, is_tall, is_wide, kind, is_signed)
+            step(line, pitch, weights, apart, is_tall, is_wide, kind, is_signed,
+                 kind == BYTES and p.streams_weights)
         weights += size
         if kind != BYTES:
             fetch_outputs(p, to, i * p.share, p.share)

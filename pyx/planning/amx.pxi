@@ -115,6 +115,8 @@ cdef class AmxRow(GemmRow):
                                     Py_ssize_t l2_size) noexcept:
         """Few weights stay in L2 beside a small block, which a margin makes worth enlarging. Many
         come from far away for each block, so then it takes most of L2."""
+        if are_few and args.is_flat and self.kind == amx.BYTES:
+            return amx.SPAN
         cdef const Geometry* geometry = &args.geometry
         cdef amx.Spread down = amx.spread_of(&geometry.rows, geometry.rows.kernel)
         cdef amx.Spread across = amx.spread_of(&geometry.columns, args.segments // down.taps)
