@@ -106,7 +106,8 @@ cdef chain(list layers, Py_ssize_t l2_size):
     cdef Sharing sharing = unshared(3)
     sharing.window.dims[1] = covering(args.rows, 1)
     sharing.window.dims[2] = covering(output.sizes[0], 1)
-    sharing.dimension = 2 if output.sizes[0] >= ceil_div(args.rows, 2) else 1
+    sharing.dimension = 2 if (output.sizes[0] >= ceil_div(args.rows, 2)
+                              or splits_evenly(output.sizes[0], planning_threads())) else 1
     cdef size_t run = cpu.kernels("chain").run_address
     return new_kernel(" + ".join(names), routine(<Run>run, &args, sizeof(args)), &sharing,
                       working_size, tuple(parts), flops * output.sizes[0])

@@ -29,6 +29,11 @@ cdef Py_ssize_t planning_threads() except -1:
     return min(max(2, <Py_ssize_t>threads.usable_cores()), 32)
 
 
+cdef bint splits_evenly(Py_ssize_t iterations, Py_ssize_t team) noexcept:
+    """Whether the longest share is within an eighth of the mean."""
+    return 8 * team * ceil_div(iterations, team) <= 9 * iterations
+
+
 cdef double rereading_cycles(double size, double cycles, Py_ssize_t team) noexcept:
     """What a thread loses by reading so many bytes of weights for its share of `cycles`.
     Prefetching hides most of it, as long as the share lasts longer than the stream."""
@@ -93,6 +98,9 @@ cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize
     best.mws = mws_for(cycles, num_iterations(&best.window.dims[best.dimension]), team)
     # A two-dimensional split ignores mws, so it is only for work that any team can share.
     if allow_blocks and team >= 4 and is_worth_waking(cycles / 2, team):
+        if best.dimension < 2:  # A block's cost counts its part of both operands, so this must.
+            parts = min(team, num_iterations(&best.window.dims[best.dimension]))
+            shortest += extents[1 - best.dimension].overhead / parts
         for step in (2, 4, 8, 16):
             # The margin keeps neighbouring layers on the same split, unless blocks clearly win.
             longest = 1.15 * longest_block(cycles, extents, step, team)

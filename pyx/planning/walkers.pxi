@@ -45,7 +45,7 @@ cdef class Walker:
             raise ValueError(f"the arrays have {nest.count} axes that cannot be merged; "
                              f"expected at most {MAX_DIMENSIONS}")
         cdef Sharing sharing = unshared(nest.count)
-        cdef Py_ssize_t iterations, most = 0, points = 1
+        cdef Py_ssize_t iterations, most = 0, points = 1, team = planning_threads()
         cdef int d, operand
         cdef Walk walk
         memset(&walk, 0, sizeof(walk))
@@ -58,10 +58,10 @@ cdef class Walker:
             points *= walk.extents[d]
             sharing.window.dims[d] = covering(walk.extents[d], self.steps[d])
             iterations = min(num_iterations(&sharing.window.dims[d]), <Py_ssize_t>ENOUGH_ITERATIONS)
-            if iterations >= most:
-                sharing.dimension, most = d, iterations
+            if iterations >= most or splits_evenly(iterations, team):
+                sharing.dimension, most = d, max(most, iterations)
         iterations = num_iterations(&sharing.window.dims[sharing.dimension])
-        sharing.mws = mws_for(self.cycles * points, iterations, planning_threads())
+        sharing.mws = mws_for(self.cycles * points, iterations, team)
         args = PyBytes_FromStringAndSize(self.args, len(self.args))
         memcpy(PyBytes_AS_STRING(args) + self.walk_offset, &walk, sizeof(walk))
         return new_kernel(self.name, (self.run, args), &sharing, 0, self.keep, self.flops * points)

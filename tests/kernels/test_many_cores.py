@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 import armcore as ac
@@ -53,3 +54,27 @@ def test_a_small_deep_layer_gives_sixteen_cores_work(monkeypatch, rng):
     with ac.num_threads(16):
         plan = ac.Conv2d(layer.weights, padding="same").plan(layer.x.shape)
     assert len(plan.sub_windows) >= 8
+
+
+def test_few_pixels_and_few_panels_are_split_in_blocks(monkeypatch):
+    plan_for(monkeypatch, 16)
+    monkeypatch.setattr("armcore.ops.matmul.engines.ENGINES", [])
+    with ac.num_threads(16):
+        plan = ac.Conv2d(np.ones((1, 1, 1152, 160), np.float32)).plan((1, 7, 7, 1152))
+    assert len(plan.sub_windows) >= 8
+
+
+@pytest.mark.parametrize("cores", [2, 8])
+def test_each_core_gets_whole_images_of_a_batch(monkeypatch, cores):
+    plan_for(monkeypatch, cores)
+    monkeypatch.setattr("armcore.ops.matmul.engines.ENGINES", [])
+    plan = ac.builtin_model("mobilenet_v2").plan((8, 160, 160, 3))
+    large = [
+        x
+        for x, layer in zip(plan._launches, plan.layers, strict=True)
+        if layer.output_shape[1] in (40, 80)
+    ]
+    assert large
+    for _, kernel, _, _ in large:
+        *_, outermost = (d for d, (start, end, step) in enumerate(kernel.triples) if end > step)
+        assert kernel.policy[0] == outermost and len(kernel.workloads(cores)) == cores
