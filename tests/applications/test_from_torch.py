@@ -86,7 +86,7 @@ def test_named_arguments_and_results():
 def test_nested_inputs_and_clashing_results_are_named_after_forward():
     pair = namedtuple("Pair", "low high")
 
-    def forward(self, X, unused, x, *rest):  # noqa: N803
+    def forward(self, X, unused, x, *rest):
         levels = defaultdict(list, {3: X * rest[0], 5: x.high - rest[1]["add"]})
         return {"X": X - x.low, "same": X, "levels": levels}
 
