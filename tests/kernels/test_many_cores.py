@@ -60,7 +60,7 @@ def test_few_pixels_and_few_panels_are_split_in_blocks(monkeypatch):
     plan_for(monkeypatch, 16)
     monkeypatch.setattr("armcore.ops.matmul.engines.ENGINES", [])
     with ac.num_threads(16):
-        plan = ac.Conv2d(np.ones((1, 1, 1152, 160), np.float32)).plan((1, 7, 7, 1152))
+        plan = ac.Conv2d(np.ones((1, 1, 2304, 80), np.float32)).plan((1, 7, 7, 2304))
     assert len(plan.sub_windows) >= 8
 
 
