@@ -35,7 +35,7 @@ ctypedef struct PlanarArgs:
     Py_ssize_t tile_channels  # The output planes that are computed together. Depthwise, it is 1.
     # In floats: between a depthwise tile's vectors, one output plane's results, and a raw row.
     Py_ssize_t line, results_size, raw_size
-    bint fetches_ahead
+    bint fetches_ahead, mixes_in_place
 
 ctypedef struct GroupedArgs:
     StagedArgs staged

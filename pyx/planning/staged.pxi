@@ -107,6 +107,11 @@ cdef class PlanarRow(Row):
             self.lay_out_depthwise(args, problem)
         else:
             self.lay_out_mixing(args)
+            args.mixes_in_place = (
+                problem.is_planar and s.itemsize == s.geometry.columns.input_stride == 4
+                and is_line(&s.geometry.rows) and is_line(&s.geometry.columns)
+                and s.geometry.channels >= s.geometry.out_channels
+                and s.band_columns >= MIXING_VECTORS * LANES)
         # An odd number of cache lines, so that planes fall in different sets.
         s.plane = round_up((s.band_rows + s.down.halo) * s.pitch + LANES, 16) | 16
         args.results_size = round_up(
@@ -129,8 +134,10 @@ cdef class PlanarRow(Row):
         cdef bint is_scattered = self.tile_channels > 1 and not problem.is_planar
         cdef bint is_gathered = is_scattered or args.multiplier > 1 or (
             shape.columns.stride > (2 if args.period == 1 else 1))
-        # Deep bands are read from L2 again for each tile of outputs.
-        cdef double per_product = 1.7 if s.staged_size > 5 * STAGED_FLOATS else 1.1
+        # Deep bands are read from L2 again for each tile of outputs. In place, the weights are.
+        cdef bint is_deep = (4.0 * shape.channels * shape.out_channels > problem.l2_size / 2
+                             if args.mixes_in_place else s.staged_size > 5 * STAGED_FLOATS)
+        cdef double per_product = 1.7 if is_deep else 1.1
         cdef double per_vector = (per_product * taps_of(shape) * shape.channels + 4
                                   + 20 * LANES * is_scattered)
         if self.tile_channels == 1:

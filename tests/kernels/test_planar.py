@@ -28,6 +28,7 @@ DENSE = [
     ("planar_mixing", "f32", (1, 3, 101, 3), 3, 17, {"padding": 1, "stride": (1, 2)}),
     ("planar_mixing", "f16", (2, 7, 9, 6), 1, 5, {"groups": 2}),
     ("planar_mixing", "f32", (1, 9, 40, 20), 1, 16, {"activation": "relu"}),
+    ("planar_mixing", "f32", (2, 11, 13, 26), 1, 11, {"groups": 2, "activation": "silu"}),
     ("winograd_4x4", "f32", (1, 70, 70, 17), 3, 18, {"padding": 1}),
     ("gemm", "u8", (3, 9, 7, 35), 3, 33, {"padding": ((30, 20), (1, 1)), "stride": 2}),
 ]

@@ -21,6 +21,7 @@ include "matmul/requantize.pxi"
 include "planar_rows.pxi"
 include "planar_tiles.pxi"
 include "planar_streams.pxi"
+include "planar_points.pxi"
 
 
 cdef Filter located_filter(Py_ssize_t* offsets, const Args* args) noexcept nogil:
@@ -62,6 +63,9 @@ cdef void run(const void* configured, const Window* window, char** tensors,
     cdef const Geometry* shape = &args.staged.geometry
     cdef Range x = clipped(&window.dims[1], shape.columns.out_size)
     cdef Range y = clipped(&window.dims[2], shape.rows.out_size)
+    if args.mixes_in_place and can_store(args) and x.end - x.start >= LANES:
+        mix_in_place(args, window, tensors, y, x, thread.working_space)
+        return
     cdef float* staged = cleared(thread.working_space, &args.staged)
     if can_stream(args):
         stream_planes(args, window, tensors, <const char*>staged)

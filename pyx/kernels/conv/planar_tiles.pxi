@@ -230,6 +230,40 @@ cdef bint filter_plane(const Work* work) noexcept nogil:
     return stores
 
 
+cdef inline void start_mixing(vf* sums, const float* biases, const Sink* sink, Py_ssize_t at,
+                              int vectors) noexcept nogil:
+    cdef int channel, v
+    for channel in range(MIXING_CHANNELS):
+        for v in range(vectors):
+            sums[channel * vectors + v] = vf_broadcast(biases + channel)
+            if v * VECTOR_BYTES % 64 == 0:
+                prefetch(sink.target + channel * sink.step + 4 * at + v * VECTOR_BYTES + 64)
+
+
+cdef inline void mix_values(vf* sums, const vf* values, const float* weights,
+                            int vectors) noexcept nogil:
+    cdef vf weight
+    cdef int channel, v
+    for channel in range(MIXING_CHANNELS):
+        weight = vf_broadcast(weights + channel)
+        for v in range(vectors):
+            sums[channel * vectors + v] = vf_fma_in_order(sums[channel * vectors + v], values[v],
+                                                          weight)
+
+
+cdef inline void store_mixed(const vf* sums, const Sink* sink, Py_ssize_t at,
+                             int vectors) noexcept nogil:
+    sink = <const Sink*>opaque(<const char*>sink)
+    cdef vf low = vf_set(sink.low), high = vf_set(sink.high)
+    cdef char* target = sink.target + 4 * at
+    cdef int channel, v
+    for channel in range(MIXING_CHANNELS):
+        for v in range(vectors):
+            vf_store(target + v * VECTOR_BYTES,
+                     vf_clamp(in_register(sums[channel * vectors + v]), low, high))
+        target += sink.step
+
+
 cdef inline void mix_tile(const Sink* sink, Py_ssize_t at, const float* inputs, const Work* work,
                           int vectors) noexcept nogil:
     cdef vf[MIXING_CHANNELS * MIXING_VECTORS] sums
@@ -238,31 +272,15 @@ cdef inline void mix_tile(const Sink* sink, Py_ssize_t at, const float* inputs, 
     cdef const Py_ssize_t* end = offset + work.filter.taps
     cdef const float* weights = work.weights
     cdef const char* source
-    cdef vf weight
-    cdef int channel, v
-    for channel in range(MIXING_CHANNELS):
-        for v in range(vectors):
-            sums[channel * vectors + v] = vf_broadcast(weights + channel)
-            if v * VECTOR_BYTES % 64 == 0:
-                prefetch(sink.target + channel * sink.step + 4 * at + v * VECTOR_BYTES + 64)
+    cdef int v
+    start_mixing(sums, weights, sink, at, vectors)
     while offset < end:
         weights = <const float*>opaque(<const char*>(weights + MIXING_CHANNELS))
         source, offset = <const char*>(inputs + at) + offset[0], offset + 1
         for v in range(vectors):
             values[v] = in_register(vf_load(source + v * VECTOR_BYTES))
-        for channel in range(MIXING_CHANNELS):
-            weight = vf_broadcast(weights + channel)
-            for v in range(vectors):
-                sums[channel * vectors + v] = vf_fma_in_order(sums[channel * vectors + v],
-                                                              values[v], weight)
-    sink = <const Sink*>opaque(<const char*>sink)
-    cdef vf low = vf_set(sink.low), high = vf_set(sink.high)
-    cdef char* target = sink.target + 4 * at
-    for channel in range(MIXING_CHANNELS):
-        for v in range(vectors):
-            vf_store(target + v * VECTOR_BYTES,
-                     vf_clamp(in_register(sums[channel * vectors + v]), low, high))
-        target += sink.step
+        mix_values(sums, values, weights, vectors)
+    store_mixed(sums, sink, at, vectors)
 
 
 cdef void mix_run(const Sink* sink, const float* inputs, const Work* work) noexcept nogil:
