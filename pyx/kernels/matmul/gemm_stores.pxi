@@ -15,7 +15,7 @@ cdef inline void fetch_outputs(const Block* b, Py_ssize_t first, int rows, int s
 
 
 cdef void finish_floats(const Block* b, Py_ssize_t first, int rows, const vf* sums) noexcept nogil:
-    """The store for float16, and for ragged panels where there are no masks."""
+    """The store for float16."""
     cdef int row, v, lanes
     cdef char* target
     cdef vf value
@@ -36,11 +36,62 @@ cdef void reload_sums(const Block* b, Py_ssize_t first, int rows, vf* sums) noex
                 b.outputs[first + row] + b.output_offset + v * VECTOR_BYTES, b.columns - v * LANES)
 
 
+cdef inline void add_residual(vf* sums, char** outputs, Py_ssize_t offset, Py_ssize_t lanes,
+                              int rows, int vectors) noexcept nogil:
+    """The last vector of each row has `lanes`."""
+    cdef int row, v, last = vectors - 1
+    for row in range(rows):
+        for v in range(last):
+            sums[row * vectors + v] += vf_load(outputs[row] + offset + v * VECTOR_BYTES)
+    offset += last * VECTOR_BYTES
+    if HAS_MASKS or lanes < LANES:
+        for row in range(rows):
+            sums[row * vectors + last] += vf_load_n(outputs[row] + offset, lanes)
+    else:
+        for row in range(rows):
+            sums[row * vectors + last] += vf_load(outputs[row] + offset)
+
+
+cdef void store_ends(char** outputs, Py_ssize_t offset, const vf* ends, Py_ssize_t lanes,
+                     int rows) noexcept nogil:
+    """Where there are no masks, the last vectors of a ragged panel."""
+    cdef int row
+    if 2 * lanes == LANES:
+        for row in range(rows):
+            vf_store_n(outputs[row] + offset, ends[row], LANES // 2)
+    else:
+        for row in range(rows):
+            copy_short(outputs[row] + offset, ends + row, 4 * lanes)
+
+
+cdef inline void store_sums(const vf* sums, char** outputs, Py_ssize_t offset, Py_ssize_t lanes,
+                            int rows, int vectors, bint narrow) noexcept nogil:
+    cdef vf[8] ends
+    cdef int row, v, last = vectors - 1
+    cdef char* target
+    if not HAS_MASKS and lanes < LANES:
+        for row in range(rows):
+            target, ends[row] = outputs[row] + offset, sums[row * vectors + last]
+            for v in range(last):
+                vf_store(target + v * VECTOR_BYTES, sums[row * vectors + v])
+        store_ends(outputs, offset + last * VECTOR_BYTES, ends, lanes, rows)
+        return
+    for row in range(rows):
+        target = outputs[row] + offset
+        for v in range(vectors):
+            if narrow and v == last:
+                vf_store_low(target + v * VECTOR_BYTES, sums[row * vectors + v], lanes)
+            elif HAS_MASKS and v == last:
+                vf_store_n(target + v * VECTOR_BYTES, sums[row * vectors + v], lanes)
+            else:
+                vf_store(target + v * VECTOR_BYTES, sums[row * vectors + v])
+
+
 cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors,
                             bint narrow) noexcept nogil:
     cdef vf[24] sums
     cdef vf[24] spilled
-    cdef vf low, high
+    cdef vf bias, bound
     cdef int i, row, v, last = vectors - 1
     cdef char* target
     if b.table == RESUMED:
@@ -49,9 +100,9 @@ cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors,
             sums[i] = spilled[i]
     else:
         for v in range(vectors):
-            low = vf_load(b.table + v * VECTOR_BYTES) if b.table != NULL else vf_set(0)
+            bias = vf_load(b.table + v * VECTOR_BYTES) if b.table != NULL else vf_set(0)
             for row in range(rows):
-                sums[row * vectors + v] = low
+                sums[row * vectors + v] = bias
     fetch_outputs(b, first, rows, vectors * VECTOR_BYTES)
     sum_products(&sums[0], b, first, FLOATS, rows, vectors, narrow)
     cdef char** outputs = b.outputs + first
@@ -61,27 +112,19 @@ cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors,
             target = outputs[row] + offset
             for v in range(vectors):
                 vf_store(target + v * VECTOR_BYTES, sums[row * vectors + v])
-    elif b.itemsize == 4 and (HAS_MASKS or lanes == LANES):
+    elif b.itemsize == 4:
         if b.has_residual:
-            for row in range(rows):
-                target = outputs[row] + offset + b.residual_offset
-                for v in range(vectors):
-                    sums[row * vectors + v] = sums[row * vectors + v] + (
-                        vf_load_n(target + v * VECTOR_BYTES, lanes)
-                        if HAS_MASKS and v == last else vf_load(target + v * VECTOR_BYTES))
-        low, high = vf_set(b.low), vf_set(b.high)
-        for row in range(rows):
-            target = outputs[row] + offset
-            for v in range(vectors):
-                if narrow and v == last:
-                    vf_store_low(target + v * VECTOR_BYTES,
-                                 vf_clamp(sums[row * vectors + v], low, high), lanes)
-                elif HAS_MASKS and v == last:
-                    vf_store_n(target + v * VECTOR_BYTES,
-                               vf_clamp(sums[row * vectors + v], low, high), lanes)
-                else:
-                    vf_store(target + v * VECTOR_BYTES,
-                             vf_clamp(sums[row * vectors + v], low, high))
+            add_residual(sums, outputs, offset + b.residual_offset, lanes, rows, vectors)
+        # Bounds share their ports with the products, which a shallow tile feels.
+        if b.low != -INFINITY:
+            bound = vf_set(b.low)
+            for i in range(rows * vectors):
+                sums[i] = vf_max(bound, sums[i])
+        if b.high != INFINITY:
+            bound = vf_set(b.high)
+            for i in range(rows * vectors):
+                sums[i] = vf_min(bound, sums[i])
+        store_sums(sums, outputs, offset, lanes, rows, vectors, narrow)
     else:
         for i in range(rows * vectors):
             spilled[i] = sums[i]

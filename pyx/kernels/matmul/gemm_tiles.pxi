@@ -2,6 +2,11 @@
 
 from small_quads cimport HAS_SMALL_QUAD_DOT, vi_dot_small_quad
 
+cdef enum:
+    # Steps of a large float tile between two jumps, with half as many prefetches. A core that
+    # issues four instructions a cycle, or shares its issue with a sibling, has none to spare.
+    UNROLLED = 4
+
 ctypedef fused Lanes:
     vf
     vi
@@ -9,7 +14,7 @@ ctypedef fused Lanes:
 
 cdef inline Lanes step(Lanes total, Lanes unit, Lanes weights, int form, bint low) noexcept nogil:
     if Lanes is vf:
-        return vf_fma_low(total, weights, unit) if low else vf_fma(total, weights, unit)
+        return vf_fma_low(total, weights, unit) if low else vf_fma_in_order(total, weights, unit)
     elif form == PAIRS:
         return vi_dot_pair_broadcast(total, unit, weights)
     elif HAS_SMALL_QUAD_DOT:
@@ -42,6 +47,20 @@ cdef inline Lanes load_lanes(const char* source, Lanes* like) noexcept nogil:
         return vi_load(source)
 
 
+cdef inline void step_tile(Lanes* sums, const char** inputs, Py_ssize_t at, const char* weights,
+                           int form, int rows, int vectors, bint narrow) noexcept nogil:
+    cdef Lanes[4] panel
+    cdef Lanes unit
+    cdef int row, v
+    for v in range(vectors):
+        panel[v] = load_lanes(weights + v * VECTOR_BYTES, sums)
+    for row in range(rows):
+        unit = broadcast(inputs[row] + at, sums, narrow and vectors == 1)
+        for v in range(vectors):
+            sums[row * vectors + v] = step(sums[row * vectors + v], unit, panel[v], form,
+                                           narrow and v == vectors - 1)
+
+
 cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form, int rows,
                               int vectors, bint narrow) noexcept nogil:
     cdef const char** table = b.inputs + first
@@ -52,6 +71,9 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
     cdef Lanes[8] units
     cdef Lanes[4] panel
     cdef Py_ssize_t _, at, end = b.input_offset + 4 * b.depth
+    cdef bint unrolls = (form == FLOATS and DEPTH_PER_LOAD == 1
+                         and (rows == 8 or 4 * rows * vectors >= 3 * REGISTERS))
+    cdef Py_ssize_t unrolled_end = end - 4 * (UNROLLED - 1) if 2 * ahead_step <= CACHE_LINE else 0
     cdef int row, v, lane
     for _ in range(b.segments):
         for row in range(rows):
@@ -71,14 +93,17 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
             ahead += DEPTH_PER_LOAD * ahead_step
             weights += DEPTH_PER_LOAD * vectors * VECTOR_BYTES
             at += 4 * DEPTH_PER_LOAD
+        while unrolls and at < unrolled_end:
+            for lane in range(UNROLLED):
+                step_tile(sums, inputs, at + 4 * lane, weights + lane * vectors * VECTOR_BYTES,
+                          form, rows, vectors, narrow)
+                if lane % 2:
+                    prefetch_far(ahead)
+                    ahead += 2 * ahead_step
+            weights += UNROLLED * vectors * VECTOR_BYTES
+            at += 4 * UNROLLED
         while at < end:
-            for v in range(vectors):
-                panel[v] = load_lanes(weights + v * VECTOR_BYTES, sums)
-            for row in range(rows):
-                units[0] = broadcast(inputs[row] + at, sums, narrow and vectors == 1)
-                for v in range(vectors):
-                    sums[row * vectors + v] = step(sums[row * vectors + v], units[0], panel[v],
-                                                   form, narrow and v == vectors - 1)
+            step_tile(sums, inputs, at, weights, form, rows, vectors, narrow)
             prefetch_far(ahead)
             ahead += ahead_step
             weights += vectors * VECTOR_BYTES
