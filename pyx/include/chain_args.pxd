@@ -2,7 +2,7 @@ from routine cimport Window
 
 
 cdef enum:
-    MOST_LINKS = 3
+    MOST_LINKS = 8
 
 ctypedef struct Link:
     size_t run, args  # Each link has its own epilogue; only the last may have a residual.

@@ -1,6 +1,24 @@
-# Fuses a depthwise layer with its neighbours over row bands, where the tensors between overflow L2.
+# Fuses layers over row bands, where the tensors between them overflow L2.
 #
-# A layer is (planner, input, output), with the TensorInfo of each tensor.
+# A layer is (what its Op's `prepare` gave, input, output), with the TensorInfo of each tensor.
+
+# To write a byte beyond L2 and read it back, less what the arithmetic hides. From YuNet's profile.
+cdef double SPILL_CYCLES_PER_BYTE = 0.2
+cdef tuple BAND_ROWS = (16, 12, 8, 4, 2)  # Whole depthwise tiles.
+
+
+cdef class Banded:
+    """Configures a kernel that walks an image, for layers that are no convolutions.
+    `reads(x)` gives the reach, the stride and the padding above of the rows that it reads."""
+
+    cdef object configure, reads
+
+    def __init__(self, configure, reads):
+        self.configure, self.reads = configure, reads
+
+    def __call__(self, output, x):
+        return self.configure(output, x)
+
 
 cdef Planner banded_planner(layer):
     """The layer's planner, or None if it is no convolution whose rows follow its input's."""
@@ -10,21 +28,34 @@ cdef Planner banded_planner(layer):
     return None if planner.is_matrix or planner.blank.geometry.rows.dilation != 1 else planner
 
 
-cdef bint passes_on_too_much(layer, Py_ssize_t l2_size) except -1:
-    """Whether one image of its output overflows the cache, and may be kept from the caller."""
-    cdef Planner planner = banded_planner(layer)
-    if planner is None or planner.has_residual:
+cdef bint interleaves_planes(layer) except -1:
+    """Whether it is the copy that turns an NCHW image into an NHWC one."""
+    if layer[0] is not copy_kernel or len(shape_of(layer[1])) != 4:
         return False
-    cdef tuple shape = shape_of(layer[2])
-    cdef double pixels = <double><Py_ssize_t>shape[1] * <Py_ssize_t>shape[2]
-    return pixels * planner.blank.groups * planner.blank.output_group_stride > l2_size // 3
+    return strides_of(layer[1])[2] == itemsize_of(layer[1]) != strides_of(layer[1])[3]
+
+
+cdef double passed_on(layer) except -1:
+    """The bytes in one image of its output, or 0 if they cannot be kept from the caller."""
+    cdef Planner planner = banded_planner(layer)
+    if planner.has_residual if planner is not None else not (
+            isinstance(layer[0], Banded) or interleaves_planes(layer)):
+        return 0
+    cdef Image image = image_of(layer[2])
+    return <double>image.sizes[1] * image.sizes[2] * image.channels * itemsize_of(layer[2])
+
+
+cdef bint passes_on_too_much(layer, Py_ssize_t l2_size) except -1:
+    return passed_on(layer) > l2_size // 3
 
 
 cdef bint can_run_bands(layer) except -1:
     """A chain runs one image at a time, but must not displace a better kernel for the batch."""
-    cdef Planner planner = banded_planner(layer)
-    if planner is None or 0 in shape_of(layer[1]) or 0 in shape_of(layer[2]):
+    if 0 in shape_of(layer[1]) or 0 in shape_of(layer[2]):
         return False
+    cdef Planner planner = banded_planner(layer)
+    if planner is None:
+        return isinstance(layer[0], Banded) or interleaves_planes(layer)
     if planner.is_depthwise:
         return True
     cdef Problem problem
@@ -42,42 +73,79 @@ cdef Image one_image(info, bint is_inside) except *:
     cdef Image image = image_of(info)
     image.sizes[0] = 1
     if is_inside:
-        image.strides[2] = image.channels * itemsize_of(info)
+        image.channel_stride = itemsize_of(info)
+        image.strides[2] = image.channels * image.channel_stride
         image.strides[1] = image.sizes[2] * image.strides[2]
         image.strides[0] = image.sizes[1] * image.strides[1]
     return image
 
 
+cdef one_image_info(info, bint is_inside):
+    cdef Image image = one_image(info, is_inside)
+    shape = 1, image.sizes[1], image.sizes[2], image.channels
+    strides = image.strides[0], image.strides[1], image.strides[2], image.channel_stride
+    return info._replace(shape=shape, strides=strides)
+
+
+cdef int outline_link(Link* link, layer) except -1:
+    """All that does not depend on the kernel."""
+    cdef Image output = image_of(layer[2]), x = image_of(layer[1])
+    cdef Planner planner = banded_planner(layer)
+    cdef Axis rows
+    link.input_rows, link.reach, link.stride, link.pad = x.sizes[1], 1, 1, 0
+    link.row_size = output.sizes[2] * output.channels * itemsize_of(layer[2])
+    if planner is not None:
+        rows = planner.blank.geometry.rows
+        place_axis(&rows, &output, &x, 1)
+        link.reach, link.stride, link.pad = reach(&rows, 1), rows.stride, rows.pad
+    elif isinstance(layer[0], Banded):
+        link.reach, link.stride, link.pad = (<Banded>layer[0]).reads(layer[1])
+
+
+cdef int outline(ChainArgs* args, list layers) except -1:
+    cdef int i
+    memset(args, 0, sizeof(ChainArgs))
+    args.count, args.rows = len(layers), shape_of(layers[len(layers) - 1][2])[1]
+    for i in range(args.count):
+        outline_link(&args.links[i], layers[i])
+
+
+cdef interleaving_kernel(output, x):
+    """As `copy_kernel` gives, but with the rows as a dimension of their own."""
+    cdef Nest nest
+    take_pair(&nest, output, x)
+    return copier("transpose", itemsize_of(x), itemsize_of(x)).kernel(&nest)
+
+
 cdef configure_link(Link* link, layer, bint is_first, bint is_last):
-    cdef Planner planner = layer[0]
-    cdef Image output = one_image(layer[2], not is_last)
+    cdef Planner planner = banded_planner(layer)
+    cdef Candidate chosen
     cdef Problem problem
-    planner.pose(&problem, output, one_image(layer[1], not is_first))
-    cdef Candidate chosen = planner.cheapest(&problem)
-    kernel = planner.kernel(chosen, &problem)
+    if planner is None:
+        output, x = one_image_info(layer[2], not is_last), one_image_info(layer[1], not is_first)
+        kernel = interleaving_kernel(output, x) if layer[0] is copy_kernel else layer[0](output, x)
+        link.row_dimension = 2
+    else:
+        planner.pose(&problem, one_image(layer[2], not is_last), one_image(layer[1], not is_first))
+        problem.input_is_near, problem.output_is_near = not is_first, not is_last
+        chosen = planner.cheapest(&problem)
+        kernel, link.row_dimension = planner.kernel(chosen, &problem), chosen.row.band_dimension()
     link.run, link.args = kernel.routine[0], <size_t>PyBytes_AS_STRING(kernel.routine[1])
     link.window = window_of(kernel)
-    cdef const Axis* rows = &problem.geometry.rows
-    link.row_dimension = chosen.row.band_dimension()
-    link.row_scale = output.sizes[2] if link.row_dimension == 1 else 1
-    link.input_rows, link.reach = rows.size, reach(rows, 1)
-    link.stride, link.pad = rows.stride, rows.pad
-    link.row_size = output.sizes[2] * output.channels * problem.output_itemsize
+    link.row_scale = shape_of(layer[2])[2] if link.row_dimension == 1 else 1
     return kernel
 
 
 cdef Py_ssize_t place_buffers(ChainArgs* args, Py_ssize_t offset) noexcept:
-    """Gives each intermediate the rows that a band of final rows needs, and returns their end."""
-    cdef Py_ssize_t[MOST_LINKS] held
+    """Gives each intermediate the rows that a band of its reader needs, and returns their end."""
     cdef const Link* reader
-    cdef int i, last = args.count - 1
-    held[last] = args.band_rows
-    for i in range(last, 0, -1):
-        reader = &args.links[i]
-        held[i - 1] = min((held[i] - 1) * reader.stride + reader.reach, reader.input_rows)
-    for i in range(last):
+    cdef Py_ssize_t held
+    cdef int i
+    for i in range(args.count - 1):
+        reader = &args.links[i + 1]
+        held = min((args.band_rows - 1) * reader.stride + reader.reach, reader.input_rows)
         args.links[i].buffer_offset = offset
-        offset += round_up(held[i] * args.links[i].row_size, 64)
+        offset += round_up(held * args.links[i].row_size, 64)
     return offset
 
 
@@ -86,7 +154,7 @@ cdef chain(list layers, Py_ssize_t l2_size):
     cdef Py_ssize_t scratch_size = 0
     cdef int i, last = len(layers) - 1
     cdef list parts = [], names = []
-    memset(&args, 0, sizeof(args))
+    outline(&args, layers)
     flops = 0
     for i in range(last + 1):
         part = configure_link(&args.links[i], layers[i], i == 0, i == last)
@@ -95,11 +163,9 @@ cdef chain(list layers, Py_ssize_t l2_size):
         parts.append(part)
         names.append(part.name)
     cdef Image output = image_of(layers[last][2])
-    args.count, args.rows = last + 1, output.sizes[1]
     args.input_batch_stride = strides_of(layers[0][1])[0]
     args.output_batch_stride = output.strides[0]
-    # Bands are whole depthwise tiles, and as tall as half of L2 allows.
-    for args.band_rows in (16, 12, 8, 4, 2):
+    for args.band_rows in BAND_ROWS:
         if place_buffers(&args, 0) <= l2_size // 2:
             break
     cdef Py_ssize_t working_size = place_buffers(&args, round_up(scratch_size, 64))
@@ -113,18 +179,61 @@ cdef chain(list layers, Py_ssize_t l2_size):
                       working_size, tuple(parts), flops * output.sizes[0])
 
 
-def fuse(list layers not None, Py_ssize_t l2_size):
-    """A chain is a depthwise layer with the layer before it, the one after it, or both. Longer
-    ones would recompute too many rows where two threads' bands meet."""
+cdef Py_ssize_t weights_of(layer) except -1:
+    cdef Planner planner = banded_planner(layer)
+    if planner is None:
+        return 0
+    cdef const Geometry* geometry = &planner.blank.geometry
+    return (planner.blank.groups * taps_of(geometry) * geometry.out_channels
+            * (1 if planner.is_depthwise else geometry.channels))
+
+
+cdef double seam_cycles(list layers) except -1:
+    """To compute again the rows that two threads' shares of a chain both need."""
+    cdef double cycles = 0
+    cdef Py_ssize_t i, rows = 0
+    cdef Link link
+    for i in range(len(layers) - 1, -1, -1):
+        outline_link(&link, layers[i])
+        cycles += rows * (<double>weights_of(layers[i]) * shape_of(layers[i][2])[2] / (1.5 * LANES)
+                          + <double>link.row_size / VECTOR_BYTES)
+        rows = max(0, (rows - 1) * link.stride + link.reach)
+    return cycles
+
+
+cdef bint is_worth_joining(list before, list after, Py_ssize_t l2_size, Py_ssize_t team) except -1:
+    """Whether two chains, which may be single layers, do better as one."""
+    cdef list layers = before + after
+    last = before[len(before) - 1]
+    if not (len(layers) <= MOST_LINKS and passes_on_too_much(last, l2_size)
+            and (len(before) > 1 or can_run_bands(last))
+            and (len(after) > 1 or can_run_bands(after[0]))):
+        return False
+    cdef ChainArgs args
+    outline(&args, layers)
+    args.band_rows = BAND_ROWS[len(BAND_ROWS) - 1]
+    cdef double size = place_buffers(&args, 0)
+    for layer in layers:  # Every band reads all the weights.
+        size += <double>weights_of(layer) * itemsize_of(layer[1])
+    if size > l2_size // 2 or args.rows < 4 * team:
+        return False
+    cdef double seam = seam_cycles(layers) - seam_cycles(before) - seam_cycles(after)
+    return seam * (team - 1) < SPILL_CYCLES_PER_BYTE * passed_on(last)
+
+
+cdef list depthwise_blocks(list layers, Py_ssize_t l2_size):
+    """Cuts the layers into lists. A depthwise layer, which waits on memory, goes with the
+    convolution before it, the pointwise one after it, or both; any other is alone."""
     cdef Py_ssize_t index, start, stop, free = 0, count = len(layers)
     cdef Planner planner, after
-    cdef list fused = []
+    cdef list blocks = []
     cdef bint takes_before
     for index in range(count):
         planner = banded_planner(layers[index])
         if planner is None or not planner.is_depthwise or index < free:
             continue
-        takes_before = (index > free and passes_on_too_much(layers[index - 1], l2_size)
+        takes_before = (index > free and banded_planner(layers[index - 1]) is not None
+                        and passes_on_too_much(layers[index - 1], l2_size)
                         and can_run_bands(layers[index - 1]))
         if not (takes_before or passes_on_too_much(layers[index], l2_size)):
             continue
@@ -134,6 +243,20 @@ def fuse(list layers not None, Py_ssize_t l2_size):
             stop += (after is not None and after.blank.geometry.rows.kernel == 1
                      and can_run_bands(layers[stop]))
         if stop - start > 1 and can_run_bands(layers[index]):
-            fused.append((start, stop, chain(layers[start:stop], l2_size)))
+            blocks += [[layer] for layer in layers[free:start]] + [layers[start:stop]]
             free = stop
+    return blocks + [[layer] for layer in layers[free:]]
+
+
+def fuse(list layers not None, Py_ssize_t l2_size):
+    cdef Py_ssize_t start = 0, team = planning_threads()
+    cdef list block, joined = [], fused = []
+    for block in depthwise_blocks(layers, l2_size):
+        if joined and is_worth_joining(joined[len(joined) - 1], block, l2_size, team):
+            block = joined.pop() + block
+        joined.append(block)
+    for block in joined:
+        if len(block) > 1:
+            fused.append((start, start + len(block), chain(block, l2_size)))
+        start += len(block)
     return fused

@@ -1,4 +1,4 @@
-"""Fuses a depthwise layer with its neighbours over row bands. The rule is in pyx/planning."""
+"""Fuses convolutions and their neighbours over row bands. The rule is in pyx/planning."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from armcore._native.planning import pool_spans
+from armcore._native.planning import Banded, pool_spans
 from armcore.ops.codes import (
     FLOAT32,
     LAYER_TYPES,
@@ -122,12 +122,17 @@ class Pool(KernelOp):
         (x,), module = inputs, kernels("reduction")
         low, high = self._bounds(x)
         fixed = {"average": self.kind != "max", "undivided": self.kind == "sum"}
-        return partial(
+        configure = partial(
             self.configure,
             kernel_name(x.dtype, f"{self.kind}_pool"),
             module.float_pool if x.dtype == FLOAT32 else module.quantized_pool,
             {**fixed, "flip": flip_of(x.dtype), "low": low, "high": high},
         )
+        return Banded(configure, self._rows_read)
+
+    def _rows_read(self, x: TensorInfo) -> tuple[int, int, int]:
+        rows = self.sweeps(x.shape)[0]
+        return (rows.size - 1) * rows.dilation + 1, rows.stride, rows.before
 
     def configure(
         self, name: str, routine: Any, fixed: dict[str, Any], output: TensorInfo, x: TensorInfo
