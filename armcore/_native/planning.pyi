@@ -150,9 +150,20 @@ class Planner:
     def best(self, size: Shape) -> tuple[str, float, Hashable]: ...
     def restricted(self, packings: Sequence[Hashable]) -> Planner: ...
 
+class ByRow:
+    def __init__(
+        self,
+        configure: Callable[..., Kernel],
+        other: TensorInfo | None = None,
+        is_swapped: bool = False,
+        leads: bool = False,
+    ) -> None: ...
+
 class Banded:
     def __init__(
-        self, configure: Callable[..., Kernel], reads: Callable[[TensorInfo], tuple[int, int, int]]
+        self,
+        configure: Callable[..., Kernel],
+        reads: Callable[[TensorInfo], tuple[int, int, int]] | None = None,
     ) -> None: ...
     def __call__(self, output: TensorInfo, x: TensorInfo) -> Kernel: ...
 

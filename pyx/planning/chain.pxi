@@ -5,19 +5,38 @@
 # To write a byte beyond L2 and read it back, less what the arithmetic hides. From YuNet's profile.
 cdef double SPILL_CYCLES_PER_BYTE = 0.2
 cdef tuple BAND_ROWS = (16, 12, 8, 4, 2)  # Whole depthwise tiles.
+cdef Py_ssize_t SHORTEST_ROW = 2048  # In bytes, to be worth a call.
 
 
 cdef class Banded:
-    """Configures a kernel that walks an image, for layers that are no convolutions.
-    `reads(x)` gives the reach, the stride and the padding above of the rows that it reads."""
+    """Configures a kernel that walks an image, for a layer that is no convolution.
+
+    `reads(x)` gives the reach, the stride and the padding above of the rows that it reads. Without
+    that, it needs all of its input, and so can only begin a chain.
+    """
 
     cdef object configure, reads
 
-    def __init__(self, configure, reads):
+    def __init__(self, configure, reads=None):
         self.configure, self.reads = configure, reads
 
     def __call__(self, output, x):
         return self.configure(output, x)
+
+
+cdef class ByRow:
+    """Stands for what configures an elementwise kernel, which a chain calls once for each row.
+
+    `other` is the TensorInfo of a second operand, which comes before the input if `is_swapped`.
+    One that `leads` does not take its input from the layer before.
+    """
+
+    cdef object configure, other
+    cdef bint is_swapped, leads
+
+    def __init__(self, configure, other=None, bint is_swapped=False, bint leads=False):
+        self.configure, self.other, self.is_swapped = configure, other, is_swapped
+        self.leads = leads
 
 
 cdef Planner banded_planner(layer):
@@ -28,19 +47,18 @@ cdef Planner banded_planner(layer):
     return None if planner.is_matrix or planner.blank.geometry.rows.dilation != 1 else planner
 
 
-cdef bint interleaves_planes(layer) except -1:
-    """Whether it is the copy that turns an NCHW image into an NHWC one."""
-    if layer[0] is not copy_kernel or len(shape_of(layer[1])) != 4:
+cdef bint suits_rows(layer) except -1:
+    """Whether an elementwise layer's rows are long, and lie in runs on both sides."""
+    cdef tuple shape = shape_of(layer[2])
+    if len(shape) != 4 or shape_of(layer[1]) != shape:
         return False
-    return strides_of(layer[1])[2] == itemsize_of(layer[1]) != strides_of(layer[1])[3]
+    return (shape[2] * shape[3] * itemsize_of(layer[2]) >= SHORTEST_ROW
+            and itemsize_of(layer[1]) in strides_of(layer[1])[2:]
+            and itemsize_of(layer[2]) == strides_of(layer[2])[3])
 
 
 cdef double passed_on(layer) except -1:
-    """The bytes in one image of its output, or 0 if they cannot be kept from the caller."""
-    cdef Planner planner = banded_planner(layer)
-    if planner.has_residual if planner is not None else not (
-            isinstance(layer[0], Banded) or interleaves_planes(layer)):
-        return 0
+    """The bytes in one image of its output."""
     cdef Image image = image_of(layer[2])
     return <double>image.sizes[1] * image.sizes[2] * image.channels * itemsize_of(layer[2])
 
@@ -55,7 +73,7 @@ cdef bint can_run_bands(layer) except -1:
         return False
     cdef Planner planner = banded_planner(layer)
     if planner is None:
-        return isinstance(layer[0], Banded) or interleaves_planes(layer)
+        return isinstance(layer[0], Banded) or isinstance(layer[0], ByRow) and suits_rows(layer)
     if planner.is_depthwise:
         return True
     cdef Problem problem
@@ -87,6 +105,12 @@ cdef one_image_info(info, bint is_inside):
     return info._replace(shape=shape, strides=strides)
 
 
+cdef bint must_lead(layer) except -1:
+    if isinstance(layer[0], ByRow):
+        return (<ByRow>layer[0]).leads
+    return isinstance(layer[0], Banded) and (<Banded>layer[0]).reads is None
+
+
 cdef int outline_link(Link* link, layer) except -1:
     """All that does not depend on the kernel."""
     cdef Image output = image_of(layer[2]), x = image_of(layer[1])
@@ -98,7 +122,7 @@ cdef int outline_link(Link* link, layer) except -1:
         rows = planner.blank.geometry.rows
         place_axis(&rows, &output, &x, 1)
         link.reach, link.stride, link.pad = reach(&rows, 1), rows.stride, rows.pad
-    elif isinstance(layer[0], Banded):
+    elif isinstance(layer[0], Banded) and not must_lead(layer):
         link.reach, link.stride, link.pad = (<Banded>layer[0]).reads(layer[1])
 
 
@@ -110,11 +134,25 @@ cdef int outline(ChainArgs* args, list layers) except -1:
         outline_link(&args.links[i], layers[i])
 
 
-cdef interleaving_kernel(output, x):
-    """As `copy_kernel` gives, but with the rows as a dimension of their own."""
-    cdef Nest nest
-    take_pair(&nest, output, x)
-    return copier("transpose", itemsize_of(x), itemsize_of(x)).kernel(&nest)
+cdef one_row(info, Py_ssize_t* steps):
+    """`steps` become the bytes to its next row and its next image, which are 0 to broadcast."""
+    cdef tuple shape = ((1,) * 4 + shape_of(info))[len(shape_of(info)):]
+    cdef tuple strides = ((0,) * 4 + strides_of(info))[len(shape_of(info)):]
+    steps[0], steps[1] = strides[1] * (shape[1] > 1), strides[0] * (shape[0] > 1)
+    return info._replace(shape=shape[2:], strides=strides[2:])
+
+
+cdef row_kernel(Link* link, ByRow layer, output, x):
+    cdef Py_ssize_t[2] steps
+    operands = [one_row(output, steps)]
+    link.row_steps[0] = steps[0]
+    operands.append(one_row(x, steps))
+    link.row_steps[1] = steps[0]
+    if layer.other is not None:
+        operands.insert(2 - layer.is_swapped, one_row(layer.other, steps))
+        link.row_steps[2], link.other_batch_stride = steps[0], steps[1]
+        link.has_other, link.is_swapped = True, layer.is_swapped
+    return layer.configure(*operands)
 
 
 cdef configure_link(Link* link, layer, bint is_first, bint is_last):
@@ -123,13 +161,16 @@ cdef configure_link(Link* link, layer, bint is_first, bint is_last):
     cdef Problem problem
     if planner is None:
         output, x = one_image_info(layer[2], not is_last), one_image_info(layer[1], not is_first)
-        kernel = interleaving_kernel(output, x) if layer[0] is copy_kernel else layer[0](output, x)
-        link.row_dimension = 2
+        if isinstance(layer[0], ByRow):
+            kernel = row_kernel(link, layer[0], output, x)
+        else:
+            kernel, link.row_dimension = layer[0](output, x), 2
     else:
         planner.pose(&problem, one_image(layer[2], not is_last), one_image(layer[1], not is_first))
         problem.input_is_near, problem.output_is_near = not is_first, not is_last
         chosen = planner.cheapest(&problem)
         kernel, link.row_dimension = planner.kernel(chosen, &problem), chosen.row.band_dimension()
+        link.has_other, link.other_batch_stride = planner.has_residual, strides_of(layer[2])[0]
     link.run, link.args = kernel.routine[0], <size_t>PyBytes_AS_STRING(kernel.routine[1])
     link.window = window_of(kernel)
     link.row_scale = shape_of(layer[2])[2] if link.row_dimension == 1 else 1
@@ -205,9 +246,11 @@ cdef bint is_worth_joining(list before, list after, Py_ssize_t l2_size, Py_ssize
     """Whether two chains, which may be single layers, do better as one."""
     cdef list layers = before + after
     last = before[len(before) - 1]
-    if not (len(layers) <= MOST_LINKS and passes_on_too_much(last, l2_size)
-            and (len(before) > 1 or can_run_bands(last))
-            and (len(after) > 1 or can_run_bands(after[0]))):
+    if len(layers) > MOST_LINKS or not passes_on_too_much(last, l2_size) or must_lead(after[0]):
+        return False
+    if not (len(before) > 1 or can_run_bands(last)):
+        return False
+    if not (len(after) > 1 or can_run_bands(after[0])):
         return False
     cdef ChainArgs args
     outline(&args, layers)
@@ -225,14 +268,15 @@ cdef list depthwise_blocks(list layers, Py_ssize_t l2_size):
     """Cuts the layers into lists. A depthwise layer, which waits on memory, goes with the
     convolution before it, the pointwise one after it, or both; any other is alone."""
     cdef Py_ssize_t index, start, stop, free = 0, count = len(layers)
-    cdef Planner planner, after
+    cdef Planner before, planner, after
     cdef list blocks = []
     cdef bint takes_before
     for index in range(count):
         planner = banded_planner(layers[index])
         if planner is None or not planner.is_depthwise or index < free:
             continue
-        takes_before = (index > free and banded_planner(layers[index - 1]) is not None
+        before = banded_planner(layers[index - 1]) if index > free else None
+        takes_before = (before is not None and not before.has_residual
                         and passes_on_too_much(layers[index - 1], l2_size)
                         and can_run_bands(layers[index - 1]))
         if not (takes_before or passes_on_too_much(layers[index], l2_size)):

@@ -5,6 +5,7 @@ import pytest
 
 import armcore as ac
 from armcore.ops.conv import chain
+from armcore.runtime import threads as team
 from tests.graph.litert_oracle import assert_matches
 from tests.graph.sketches import floats, small_cnn
 
@@ -12,6 +13,7 @@ from tests.graph.sketches import floats, small_cnn
 @pytest.fixture(autouse=True)
 def tiny_cache(monkeypatch):
     monkeypatch.setattr(chain, "l2_size", lambda: 8192)
+    monkeypatch.setattr(team, "usable_cores", lambda: 2)
 
 
 def names(plan):

@@ -93,7 +93,7 @@ def test_layers_that_fit_in_cache_or_cannot_run_in_bands_stay_apart(rng):
         assert [fused[:2] for fused in fuse_with_cache(layers, cache)] == spans
 
 
-def test_a_residual_or_another_kind_of_layer_ends_a_chain(rng):
+def test_a_residual_or_another_kind_of_layer_ends_a_depthwise_block(rng):
     recipes = [("conv", 1, 4, {}), ("depthwise", 3, 1, {"padding": 1}), ("conv", 1, 4, {})]
     plain = run_apart(rng, "f32", (1, 12, 12, 4), recipes)[0]
     for index, span in enumerate([(1, 3), (0, 2), (0, 3)]):

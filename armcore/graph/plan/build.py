@@ -49,10 +49,25 @@ def _in_place(constant: Constant) -> Array:
     return constant.packed("dense", usable)
 
 
-def _joined(steps: Sequence[_Step], kernel: Kernel) -> tuple[_Step, Kernel]:
-    """One step from the first's input to the last's output, with the last's residual."""
-    columns = zip(steps[0][4:], steps[-1][4:], strict=True)
-    operands = [(last[0], first[1], *last[2:]) for first, last in columns]
+def _layer(step: _Step, link: bands.Link, infos: list[TensorInfo]) -> tuple[Any, Any, Any, int]:
+    """As `chain.fuse` takes it, and then which operand is its input."""
+    output, x = infos[step.infos[0]], infos[step.infos[1]]
+    if not link.is_elementwise or type(step.work) is Sized:
+        return step.work, x, output, 1
+    if len(step.infos) == 2:
+        return chain.ByRow(step.work), x, output, 1
+    at = link.operand or 1
+    if infos[step.infos[at]].shape != output.shape:  # Only the other operand has rows to follow.
+        at = 3 - at
+    x, other = infos[step.infos[at]], infos[step.infos[3 - at]]
+    return chain.ByRow(step.work, other, at == 2, at != link.operand), x, output, at
+
+
+def _joined(steps: Sequence[_Step], inputs: Sequence[int], kernel: Kernel) -> tuple[_Step, Kernel]:
+    """One step from the first's input to the last's output, with every other operand."""
+    kept = [(steps[-1], 0), (steps[0], inputs[0])]
+    kept += [(step, 3 - x) for step, x in zip(steps, inputs, strict=True) if len(step.infos) > 2]
+    operands = zip(*[(x.infos[at], x.storages[at], x.offsets[at]) for x, at in kept], strict=True)
     return _Step(joined([step.label for step in steps]), None, True, 1, *operands), kernel
 
 
@@ -156,13 +171,15 @@ class Build:
         steps, done = self._steps, 0
         result: _Configured = []
         for run in self._runs:
-            links = steps[run.start : run.stop]
+            first = run[0].step
+            layers = [_layer(steps[link.step], link, infos) for link in run]
             try:
-                chains = chain.fuse([(x.work, infos[x.infos[1]], infos[x.infos[0]]) for x in links])
+                chains = chain.fuse([layer[:3] for layer in layers])
             except ValueError:
                 continue  # The layer that is at fault says so when it is configured alone.
             for start, stop, kernel in chains:
-                result += _configured(steps[done : run.start + start], infos, values)
-                result.append(_joined(links[start:stop], kernel))
-                done = run.start + stop
+                result += _configured(steps[done : first + start], infos, values)
+                inputs = [layer[3] for layer in layers[start:stop]]
+                result.append(_joined(steps[first + start : first + stop], inputs, kernel))
+                done = first + stop
         return result + _configured(steps[done:], infos, values)

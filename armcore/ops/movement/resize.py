@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from armcore._fixed_point import round_away
+from armcore._native.planning import Banded
 from armcore.ops.codes import LAYER_TYPES, check_choice, check_dtype
 from armcore.ops.conv.geometry import LARGEST_EXTENT, Pair
 from armcore.ops.movement.copy import check_element_size
@@ -115,7 +116,7 @@ class Resize(KernelOp):
         return (Fact((x.shape[0], *self.size, x.shape[3]), x.dtype, x.quant),)
 
     def prepare(self, output: Fact, inputs: Sequence[Fact], openness: Openness) -> Configure:
-        return self._configure
+        return Banded(self._configure)
 
     def _samples(self, x: TensorInfo, axis: int, size: int) -> Array:
         length = x.shape[axis]

@@ -20,7 +20,25 @@ cdef inline Rows rows_read(const Link* link, Rows outputs) noexcept nogil:
 ctypedef struct Progress:
     Rows held[MOST_LINKS]  # Those in each link's buffer.
     char* input
-    char* residual
+    char* others[MOST_LINKS]
+
+
+cdef void run_link(const Link* link, Rows rows, char* output, char* input, char* other,
+                   const ThreadInfo* thread) noexcept nogil:
+    cdef Window window = link.window
+    cdef char* tensors[3]
+    cdef Py_ssize_t row
+    if link.row_dimension:
+        tensors[0], tensors[1], tensors[2] = output, input, other
+        window.dims[link.row_dimension] = Dimension(rows.start * link.row_scale,
+                                                    rows.end * link.row_scale, 1)
+        (<Run>link.run)(<void*>link.args, &window, tensors, thread)
+        return
+    for row in range(rows.start, rows.end):
+        tensors[0] = output + row * link.row_steps[0]
+        tensors[1 + link.is_swapped] = input + row * link.row_steps[1]
+        tensors[2 - link.is_swapped] = other + row * link.row_steps[2]
+        (<Run>link.run)(<void*>link.args, &window, tensors, thread)
 
 
 cdef char* supply(const Args* args, int index, Rows needed, Progress* at,
@@ -43,17 +61,13 @@ cdef void compute(const Args* args, int index, Rows rows, char* output, Progress
                   const ThreadInfo* thread) noexcept nogil:
     """Every link takes a band at a time, so no buffer grows with the strides after it."""
     cdef const Link* link = &args.links[index]
-    cdef Window window = link.window
     cdef Rows band = Rows(0, rows.start)
-    cdef char* tensors[3]
-    tensors[0], tensors[1], tensors[2] = output, at.input, at.residual
+    cdef char* input = at.input
     while band.end < rows.end:
         band = Rows(band.end, min(band.end + args.band_rows, rows.end) if index else rows.end)
         if index:
-            tensors[1] = supply(args, index - 1, rows_read(link, band), at, thread)
-        window.dims[link.row_dimension] = Dimension(band.start * link.row_scale,
-                                                    band.end * link.row_scale, 1)
-        (<Run>link.run)(<void*>link.args, &window, tensors, thread)
+            input = supply(args, index - 1, rows_read(link, band), at, thread)
+        run_link(link, band, output, input, at.others[index], thread)
 
 
 cdef void run(const void* configured, const Window* window, char** tensors,
@@ -62,12 +76,14 @@ cdef void run(const void* configured, const Window* window, char** tensors,
     cdef Rows rows = Rows(window.dims[1].start, min(window.dims[1].end, args.rows))
     cdef Py_ssize_t batch
     cdef Progress at
-    cdef int i
+    cdef int i, tensor
     for batch in range(window.dims[2].start, window.dims[2].end):
+        at.input, tensor = tensors[1] + batch * args.input_batch_stride, 2
         for i in range(args.count):
-            at.held[i] = Rows(0, 0)
-        at.input = tensors[1] + batch * args.input_batch_stride
-        at.residual = tensors[2] + batch * args.output_batch_stride
+            at.held[i], at.others[i] = Rows(0, 0), NULL
+            if args.links[i].has_other:
+                at.others[i] = tensors[tensor] + batch * args.links[i].other_batch_stride
+                tensor += 1
         compute(args, args.count - 1, rows, tensors[0] + batch * args.output_batch_stride, &at,
                 thread)
 

@@ -77,13 +77,32 @@ cdef inline vf softsign(vf x) noexcept nogil:
     return x / (magnitude(x) + vf_set(1))
 
 
-# In the next four, an exponential is given as 2**n * (1 + q).
+cdef inline void split_decays(vf* x, vi* scale, int count) noexcept nogil:
+    """Replaces each x with m, such that exp(-x) = m * scale, to within 1e-8, in fewer steps
+    than `split_exponentials`. The power of 2 may be too large for a float, so m holds a 2."""
+    cdef float[7] terms = [2.76292028e-03, -1.67374309e-02, 8.33367758e-02, -0.333330413,
+                           0.999999869, -2, 2]
+    cdef vf whole, rounder = vf_set(1.5 * 2 ** 23 + 126)
+    cdef vf[IN_FLIGHT] r
+    cdef int i, term
+    for i in range(count):
+        whole = vf_fma(rounder, x[i], vf_set(-1 / M_LN2))
+        scale[i] = vi_shift_all_left(vi_from_bits(whole), 23)
+        whole = whole - rounder
+        # ln 2 in two parts, the first so short that its product is exact.
+        r[i] = vf_fma(x[i], whole, vf_set(0.693359375))
+        r[i] = vf_fma(r[i], whole, vf_set(-2.1219444005469e-4))
+        x[i] = vf_set(terms[0])
+    for term in range(1, 7):
+        for i in range(count):
+            x[i] = vf_fma(vf_set(terms[term]), x[i], r[i])
 
-cdef inline vf sigmoid(vf q, vi n) noexcept nogil:
-    """2**n itself may be too large for a float, so a 2 moves to the other factor."""
-    q = vf_fma(vf_set(2), q, vf_set(2))
-    return vf_set(1) / vf_fma(vf_set(1), q, power_of_two(n - vi_set(1)))
 
+cdef inline vf sigmoid(vf m, vi scale) noexcept nogil:
+    return vf_set(1) / vf_fma(vf_set(1), m, vf_from_bits(scale))
+
+
+# In the next three, an exponential is given as 2**n * (1 + q).
 
 cdef inline vf less_one(vf q, vi n) noexcept nogil:
     """This keeps its relative accuracy near zero."""

@@ -82,11 +82,15 @@ functions = {
 }
 
 
+cdef inline bint has_sigmoid(int function) noexcept nogil:
+    return function == SIGMOID or function == SILU or function == SWISH
+
+
 cdef inline vf exponent(int function, vf x, vf alpha) noexcept nogil:
     """What the function needs the exponential of. The compiler drops one that goes unused."""
-    if function == SIGMOID or function == SILU or function == SWISH:
-        # Any lower would vanish beside 1.
-        return clamped(-(alpha * x) if function == SWISH else -x, -20, 89)
+    if has_sigmoid(function):
+        # Of its negative. Any higher would vanish beside 1.
+        return clamped(alpha * x if function == SWISH else x, -89, 20)
     if function == TANH:
         return clamped(x + x, -20, 20)
     if function == ERF:
@@ -101,7 +105,7 @@ cdef inline vf exponent(int function, vf x, vf alpha) noexcept nogil:
 
 
 cdef inline vf formula(int function, vf x, vf alpha, vf beta, vf q, vi n) noexcept nogil:
-    """The exponential of `exponent` is 2**n * (1 + q). PReLU's `alpha` is its slopes."""
+    """`q` and `n` are the parts of the exponential of `exponent`. PReLU's `alpha` is its slopes."""
     if function == CLAMP:
         return vf_clamp(x, alpha, beta)
     if function == LEAKY_RELU or function == CHANNEL_PRELU:
@@ -195,7 +199,10 @@ cdef inline void sweep_by(const Epilogue* e, Sweep* s, int function, int vectors
     while s.count >= vectors:
         for i in range(vectors):
             q[i] = exponent(function, vf_load(s.x + i * s.x_step), alpha)
-        split_exponentials(q, n, vectors)
+        if has_sigmoid(function):
+            split_decays(q, n, vectors)
+        else:
+            split_exponentials(q, n, vectors)
         for i in range(vectors):
             if function == CHANNEL_PRELU:
                 alpha = vf_load(slopes + s.channel)
