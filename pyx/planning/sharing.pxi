@@ -6,7 +6,7 @@
 # Reading what another core has just written.
 cdef double HANDOVER_CYCLES_PER_BYTE = 0.15
 cdef double LEAST_SHARE_CYCLES = 800
-cdef double WAKING_CYCLES = 14_000, WAKING_CYCLES_PER_THREAD = 5000
+cdef double WAKING_CYCLES = 20_000, WAKING_CYCLES_PER_THREAD = 2000
 
 # A window's dimension. A share along it costs whole granules, plus `overhead` cycles.
 ctypedef struct Extent:
