@@ -32,6 +32,16 @@ class BuiltinNetwork(Network):
         return reference_outputs(self.load(), self.inputs())["logits"]
 
 
+class RoundedNetwork(BuiltinNetwork):
+    """For entrants in bfloat16. The answer is armcore's at its default precision."""
+
+    def expected(self) -> np.ndarray:
+        return self.load()(self.input())
+
+    def tolerance(self, expected: np.ndarray, *, exact: bool) -> float:
+        return 0.05 * float(np.abs(expected).max())
+
+
 @dataclass(frozen=True)
 class NamedFile(Network):
     name: str

@@ -10,14 +10,12 @@ import statistics
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 import armcore as ac
 from armcore._bench.cases import Case, UnavailableError
 from armcore._bench.race import race_case
 from armcore._bench.workers import FailedError, Workers
 from benchmarks import layers
-from benchmarks.cases import BuiltinNetwork
+from benchmarks.cases import RoundedNetwork
 from benchmarks.contenders import Entrant
 from benchmarks.csv_files import TIME_COLUMNS, Row, time_rows, write_csv
 from benchmarks.suites import ARMCORE, DIRECT_PEERS, ONNXRUNTIME, OPENVINO, ours
@@ -31,14 +29,6 @@ class Race(NamedTuple):
     cases: list[Case]
     entrants: tuple[Entrant, ...]  # armcore's first
     target: float
-
-
-class RoundedNetwork(BuiltinNetwork):
-    def expected(self) -> np.ndarray:
-        return ac.builtin_model(self.label)(self.input())
-
-    def tolerance(self, expected: np.ndarray, *, exact: bool) -> float:
-        return 0.05 * float(np.abs(expected).max())
 
 
 def races(zoo: Path) -> dict[str, Race]:

@@ -12,7 +12,7 @@ from armcore._bench.layer import Layer
 from armcore._bench.network import GivenNetwork
 from armcore._bench.race import race_case
 from armcore._bench.workers import Workers
-from benchmarks import one_layer, zoo
+from benchmarks import engines, one_layer, zoo
 from benchmarks.__main__ import main, parser, selected, starters
 from benchmarks.contenders import Entrant
 from benchmarks.layers import depthwise, typed
@@ -171,3 +171,9 @@ def test_the_zoo_races_only_those_that_read_a_file_and_differ():
         "ONNX Runtime",
         "ONNX Runtime as installed",
     ]
+
+
+def test_no_case_is_defined_in_the_script_that_races_it(tmp_path):
+    """A contender's process could not import it from __main__."""
+    cases = [case for race in engines.races(tmp_path).values() for case in race.cases]
+    assert cases and engines.__name__ not in {type(case).__module__ for case in cases}
