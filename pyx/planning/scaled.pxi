@@ -2,6 +2,11 @@
 
 cimport scaled_layout as scaled
 
+# Each layer adds the same error, and a network of shallow ones would gain a tenth for all of it.
+cdef enum:
+    SHALLOW_DEPTH = 64
+cdef double SHALLOW_PENALTY = 1.3
+
 
 cdef inline double scaling_cycles(double on_avx2) noexcept:
     """A vector of 16 lanes counts for more, as it does in the GEMM's estimates."""
@@ -26,8 +31,11 @@ cdef class ScaledRow(GemmRow):
         cdef Py_ssize_t segments = taps_of(geometry)
         if geometry.channels < MERGED_TAPS_CHANNELS:
             segments = geometry.rows.kernel
-        return GemmRow.estimate(self, problem, given) + scaling_cycles(
+        cdef double cycles = GemmRow.estimate(self, problem, given) + scaling_cycles(
             10.0 * problem.groups * pixels_of(geometry) * (segments - 1))
+        if taps_of(geometry) * geometry.channels <= SHALLOW_DEPTH:
+            cycles *= SHALLOW_PENALTY
+        return cycles
 
     def product_cycles(self, rows, depth, columns):
         """With the scaling of the columns, and of the rows again for each block of those. A single

@@ -1,6 +1,7 @@
 """`precision=`: which layers it reaches, and what it leaves as it was."""
 
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import armcore as ac
 from armcore.ops.conv import choice
 from armcore.ops.matmul import engines
+from armcore.ops.matmul.scaled import scaled_tiles
 from tests.graph.sketches import floats, small_cnn
 from tests.support import assert_same_bits
 
@@ -58,6 +60,17 @@ def test_it_reaches_each_kind_of_layer(asked, body, precision):
 def test_a_filter_of_one_channel_stays_in_float32(asked):
     ac.Conv2d(floats(1, 256, 1, 64), precision="medium").plan((1, 1, 4000, 1))
     assert set(asked) == {"highest"}
+
+
+@pytest.mark.parametrize(("depth", "is_rounded"), [(64, False), (512, True)])
+def test_shallow_layers_gain_too_little_from_int16(monkeypatch, depth, is_rounded):
+    def with_vnni(module):
+        return scaled_tiles(SimpleNamespace(has_vnni=True, tile_rows=module.tile_rows))
+
+    (int16,) = (engine for engine in engines.ENGINES if engine.name == "int16")
+    monkeypatch.setattr(engines, "ENGINES", [int16._replace(tiles=with_vnni)])
+    plan = ac.Conv2d(floats(1, 1, depth, 64), precision="high").plan((1, 60, 80, depth))
+    assert plan.kernel.endswith("_int16") == is_rounded
 
 
 @pytest.mark.parametrize(
