@@ -77,13 +77,25 @@ def test_float16_tensors_that_are_held_as_float32():
     assert ("Softmax", "soft") in written(recorded(model, np.ones((2, 8), np.float16)))
 
 
+def test_a_part_that_is_requantised_writes_its_concatenation():
+    model = onnx_model("""g (uint8[1, 64] a, uint8[1, 64] b) => (uint8[1, 128] y)
+        <float fine = {0.1}, float coarse = {0.3}, uint8 zero = {0}> {
+        left = DequantizeLinear(a, fine, zero)
+        right = DequantizeLinear(b, coarse, zero)
+        both = Concat<axis = 1>(left, right)
+        y = QuantizeLinear(both, coarse, zero)
+    }""")
+    x = np.ones((1, 64), np.uint8)
+    assert sorted(written(recorded(model, x, x))) == [("Concat", "y"), ("Lookup", "y")]
+
+
 def test_both_sides_of_a_cut_and_the_arena_that_they_need():
     model = onnx_model("""g (float[8] x, int64[2] n) => (float[?, ?] y) {
         soft = Softmax(x)
         size = Add(n, n)
         wide = Expand(soft, size)
         again = Softmax(wide)
-        y = Softmax(again)
+        y = ReduceMax<axes = [1]>(again)
     }""")
     first_plans = model.plan().arena_size
     found = written(recorded(model, np.ones(8, np.float32), np.int64([500, 4])))

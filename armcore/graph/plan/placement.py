@@ -190,8 +190,15 @@ class Placement:
         self.steps.append(Step(label, work.function, work.is_kernel, (*places,), written, node))
 
     def _label(self, node: Node, outputs: Sequence[Fact]) -> Label:
-        tensors = [name for x in outputs for name in self._tensor_names.of(x)]
+        tensors = [name for x in outputs for name in self._names(x)]
         return Label(node.name, operator_name(node.op), tuple(tensors))
+
+    def _names(self, x: Any) -> list[str]:
+        """A part that is requantised for a concatenation has no name but that of the whole."""
+        if names := self._tensor_names.of(x):
+            return names
+        wholes = (node.output for node in self._readers.get(x, ()) if type(node.op) is Concat)
+        return [name for whole in dict.fromkeys(wholes) for name in self._names(whole)]
 
     def _copy(self, label: Label, x: Tensor, target: Place) -> None:
         """Copies `x` unless it is there already. Each factor of its layout becomes an axis."""
