@@ -121,7 +121,8 @@ def show(result: _Result) -> None:
         for line in wrapped([printable(text)], result.width):
             print_line(line, style)
 
-    print_wrapped(f"{heading(result)}: medians of {result['runs']} runs", "bold")
+    runs = f"medians of {result['runs']} runs" if result["runs"] > 1 else "one run"
+    print_wrapped(f"{heading(result)}: {runs}", "bold")
     print_rows(result.view.lines(result.width))
     print_wrapped(f"{result.view.caption}; arena of {result['arena_size']:,} bytes", "bold")
     print_wrapped(times_text("Median run", result["median_run"]))

@@ -25,6 +25,7 @@ _FAMILIES = (
     ("Winograd", "C2", ("winograd",)),
     ("GEMM", "C0", ("gemm", "product", "attention")),
     ("depthwise", "C1", ("native", "_s1_", "_s2_")),
+    ("direct", "C9", ("direct_", "grouped", "planar")),
     ("NumPy", "C3", ("numpy",)),
     ("other", "C7", ("",)),
 )
@@ -79,20 +80,28 @@ def _one_line(lines: Sequence[str]) -> str:
     return lines[0] + f" (+{len(lines) - 1})" * (len(lines) > 1)
 
 
+def _main_part_first(layer: Record, key: str) -> str:
+    """A fused layer may start with a mere copy, which should not give it its name."""
+    kinds = [_family(kernel)[0] for kernel in layer["kernel"].split(JOINT)]
+    main = next((i for i, kind in enumerate(kinds) if kind != "other"), 0)
+    parts = layer[key].split(JOINT)
+    return JOINT.join(parts[main:] + parts[:main])
+
+
 def _draw_ranking(axes: Any, records: Sequence[Record], slowest: Sequence[Record]) -> None:
-    labels = distinct([record["name"] for record in records], _NAME_WIDTH)
+    labels = distinct([_main_part_first(record, "name") for record in records], _NAME_WIDTH)
     names = dict(zip(map(id, records), labels, strict=True))
     shares, rows = [100 * layer["share"] for layer in slowest], range(len(slowest))
     bars = axes.barh(rows, shares, 0.75, color=[_family(x["kernel"])[1] for x in slowest])
-    kernels = shortened([layer["kernel"] for layer in slowest], _NAME_WIDTH)
+    kernels = shortened([_main_part_first(layer, "kernel") for layer in slowest], _NAME_WIDTH)
     notes = (
         f"{x['time_us']:,.0f} µs, {_one_line(k)}" for x, k in zip(slowest, kernels, strict=True)
     )
     axes.bar_label(bars, list(notes), padding=4, fontsize=8, parse_math=False)
     ticks = [f"{_one_line(names[id(layer)])}   {rank}" for rank, layer in enumerate(slowest, 1)]
     axes.set_yticks(rows, ticks, fontsize=9, parse_math=False)
-    axes.set(ylim=(len(slowest) - 0.5, -0.5), xlim=(0, 1.65 * max(shares)))
-    axes.set_xticks([tick for tick in axes.get_xticks() if tick <= min(100, 1.65 * max(shares))])
+    axes.set(ylim=(len(slowest) - 0.5, -0.5), xlim=(0, 1.8 * max(shares)))
+    axes.set_xticks([tick for tick in axes.get_xticks() if tick <= min(100, 1.8 * max(shares))])
     axes.xaxis.set_major_formatter("{x:g}%")
     axes.set_title(f"The slowest layers: {sum(shares):.0f}% of the kernels' time", loc="left")
 

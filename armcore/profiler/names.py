@@ -7,8 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
+from armcore.runtime.cpu import ISA
+
 JOINT = " + "  # Between the parts of a fused layer, each of which is shortened alone.
 _GAP = ".."
+_COPY = " (input)"  # Ends the name of the copy that feeds a layer.
 
 
 def printable(text: str) -> str:
@@ -40,20 +43,21 @@ def shortened(names: Sequence[str], width: int) -> list[list[str]]:
 
 
 def distinct(names: Sequence[str], width: int) -> list[list[str]]:
-    """As `shortened`, and those that would read alike are numbered in the order given."""
+    """As `shortened`, and those whose first lines would read alike are numbered in order."""
     labels = shortened(names, width)
-    counts = Counter(map(tuple, labels))
-    most = max(counts.values(), default=1)
-    if most == 1:
-        return labels
-    # These are cut further to make room, and so are numbered by what is then left of them.
-    narrow = shortened(names, width - len(f" [{most}]"))
-    alike = [i for i, label in enumerate(labels) if counts[tuple(label)] > 1]
-    seen = Counter[tuple[str, ...]]()
-    for index in alike:
-        first, *rest = narrow[index]
-        seen[(first, *rest)] += 1
-        labels[index] = [f"{first} [{seen[(first, *rest)]}]", *rest]
+    counts = Counter(label[0] for label in labels)
+    alike = [i for i, label in enumerate(labels) if counts[label[0]] > 1]
+    # These are cut further to make room, which may leave more alike, and so need another digit.
+    digits = 1
+    while alike:
+        narrow, seen = shortened(names, width - len(" []") - digits), Counter[str]()
+        for index in alike:
+            first, *rest = narrow[index]
+            seen[first] += 1
+            labels[index] = [f"{first} [{seen[first]}]", *rest]
+        if max(seen.values()) < 10**digits:
+            break
+        digits += 1
     return labels
 
 
@@ -70,14 +74,16 @@ def _short_parts(parts: Sequence[str], width: int) -> dict[str, str]:
         if cells(text) > width and len(common) > len(_GAP):
             long[part] = _GAP + text[len(common) :]
     room = max(width - len(_GAP), 0)
-    heads = sorted(range(room + 1), key=lambda head: abs(head - room // 3))
+    are_kernels = all(part.startswith(f"{ISA}_") for part in long)  # whose start says nothing
+    usual = 0 if are_kernels else room // 3
+    heads = sorted(range(room + 1), key=lambda head: abs(head - usual))
     options = ({part: _cut(x, head, width) for part, x in long.items()} for head in heads)
     return short | max(options, key=lambda option: len(set(option.values())))
 
 
 def _first_listed(name: str) -> str:
     first, semicolon, _ = name.partition(";")
-    return first + _GAP if semicolon and first else name
+    return first + _GAP + _COPY * name.endswith(_COPY) if semicolon and first else name
 
 
 def _cut(text: str, head: int, width: int) -> str:

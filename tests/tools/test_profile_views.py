@@ -151,12 +151,28 @@ def test_the_table_fits_and_no_two_rows_read_alike(monkeypatch, width):
 
 def test_a_name_loses_what_says_least():
     assert distinct(["net/a/Relu;net/a/Conv;net/a/Bias", "b"], 16) == [["net/a/Relu.."], ["b"]]
+    assert distinct(["Relu;Conv;BiasAdd (input)"], 16) == [["Relu.. (input)"]]
     assert distinct(["/backbone/stem/one/Conv", "/backbone/stem/two/Conv"], 16) == [
         ["../one/Conv"],
         ["../two/Conv"],
     ]
     names = [f"layer_{n}_depthwise_convolution" for n in range(3)]
     assert distinct(names, 14) == [[f"layer_{n}..ution"] for n in range(3)]
+
+
+def test_a_kernel_loses_its_target_first():
+    kernels = [f"{ISA}_f32_gemm_6x64", f"{ISA}_f32_winograd"]
+    assert distinct(kernels, 11) == [["..gemm_6x64"], [".._winograd"]]
+
+
+def test_numbers_fit_when_cutting_for_them_leaves_more_alike():
+    names = [f"{a}{'x' * 9}{b}zzzzzzzz" for a in "ab" for b in "cdefgh" for _ in range(2)]
+    labels = [line for (line,) in distinct(names, 12)]
+    assert max(map(len, labels)) == 12 and len(set(labels)) == len(names)
+
+
+def test_a_fused_row_is_told_apart_by_its_first_line():
+    assert distinct(["a + b", "a"], 12) == [["a [1]", "+ b"], ["a [2]"]]
 
 
 def test_a_row_keeps_its_number_among_the_slowest():
@@ -202,6 +218,16 @@ def test_a_picture_names_layers_and_roofs_and_shows_short_spans(tmp_path, monkey
     legend = " ".join(text.get_text() for text in roofline.get_legend().get_texts())
     assert "float32 FMA" in legend and "int16 pairs" in legend
     assert roofline.collections[0].get_offsets()[0, 1] == pytest.approx(100 / 4)
+
+
+def test_a_picture_names_a_fused_layer_after_its_convolution():
+    figure = pytest.importorskip("matplotlib.figure")
+    from armcore.profiler.figure import _draw_ranking
+
+    records = profile_of(call("a (input) + a", 5, "transpose + gemm")).records()
+    _draw_ranking(axes := figure.Figure().subplots(), records, records)
+    assert axes.get_yticklabels()[0].get_text() == "a (+1)   1"
+    assert axes.texts[0].get_text() == "5 µs, gemm (+1)"
 
 
 def test_an_empty_profile_leaves_a_picture_as_it_was(tmp_path):
