@@ -20,6 +20,7 @@ _TIMINGS = {
 }
 _WORK = ("sha256", "inputs", "layer")
 _SET_UP = ("model", *_WORK, "isa", "options", "cpu", "versions", "environment")
+_UNTIMED = ("missing", "failed", "wrong")
 _TIMES = ("low_ms", "median_ms", "high_ms")
 
 
@@ -70,6 +71,9 @@ def _timings(file: Record) -> dict[tuple[str, int], Record]:
     for section, words in _TIMINGS.items():
         for row in file.get(section, ()):
             if section == "peers" and row["status"] != "ok":
+                if row["status"] not in _UNTIMED:
+                    expected = ", ".join(("ok", *_UNTIMED))
+                    raise ValueError(f"status is {row['status']!r}; expected one of {expected}")
                 continue
             low, median, high = times = [row[key] for key in _TIMES]
             if type(row["threads"]) not in (int, float) or row["threads"] % 1:

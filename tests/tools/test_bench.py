@@ -159,6 +159,7 @@ def test_a_comparison_says_how_the_set_ups_differ(command, saved, two_layers):
         (b'{"model": "m", "layers": []}', "no timings"),
         (b'{"sweep": [{"threads": 1}]}', "no 'low_ms'"),
         (b'{"sweep": 5}', "not iterable"),
+        (json.dumps({"peers": [timing(1, 2, 3, name="a", status="OK")]}).encode(), "is 'OK'"),
         (json.dumps({"sweep": [timing(1, "2", 3)]}).encode(), "expected times"),
         (json.dumps({"sweep": [timing(0, 0, 0)]}).encode(), "expected times"),
         (json.dumps({"sweep": [timing(1, float("nan"), 3)]}).encode(), "expected times"),
@@ -168,6 +169,12 @@ def test_another_kind_of_file_is_refused(command, tmp_path, content, cause):
     (path := tmp_path / "other.json").write_bytes(content)
     message = command.error("bench", "--compare", path, path, statuses=[1])
     assert "other.json is not the JSON of `armcore bench`" in message and cause in message
+
+
+def test_a_sweep_fits_the_terminal(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "72")
+    lines = command.text("bench", "--layer", "8x8x16", "--sweep", "kernels", *QUICK).splitlines()
+    assert max(map(len, lines)) <= 72 and "of the best" in lines[1]
 
 
 def test_every_output_of_a_network_is_checked_in_real_values():

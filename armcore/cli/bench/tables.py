@@ -35,10 +35,11 @@ def _microseconds(key: str, title: str) -> Column:
     return Column(title, lambda row: f"{row[key] * 1e3:.1f}")
 
 
-_THREADS, _SPREAD = _column("threads"), _column("spread", "{:.1%}")
+_THREADS, _SPREAD = _column("threads"), _column("spread", "{:.1%}")._replace(rank=1)
 _MEDIAN = Column("median ms", lambda row: _ms(row["median_ms"]))
 _US, _SPEED_UP = _microseconds("median_ms", "us"), _column("speed_up", "{:.2f}")
-_SCALING = (_THREADS, _MEDIAN, _SPREAD, _SPEED_UP, _column("efficiency", "{:.0%}"), _column("runs"))
+_EFFICIENCY = _column("efficiency", "{:.0%}")._replace(rank=2)
+_SCALING = (_THREADS, _MEDIAN, _SPREAD, _SPEED_UP, _EFFICIENCY, _column("runs")._replace(rank=3))
 _SPLIT = (_words("split"), _column("mws"), _column("windows"), _US, _SPREAD, _SPEED_UP)
 _ARMCORE_IS = {"faster": "armcore is faster", "slower": "armcore is slower", "noise": "a tie"}
 
@@ -79,7 +80,8 @@ def _show_race(result: Record) -> None:
             name = f"{row['name']} ({row['note']})" if row.get("note") else row["name"]
             outcome = _ARMCORE_IS[row["verdict"]] if row["status"] == "ok" else "wrong output"
             rows.append(row | {"name": name, "outcome": outcome})
-    columns = [_words("name", "runtime"), _THREADS, _MEDIAN, _SPREAD, _column("error", "{:.1g}")]
+    columns = [_words("name", "runtime"), _THREADS, _MEDIAN, _SPREAD]
+    columns.append(_column("error", "{:.1g}")._replace(rank=2))
     columns += [_column("ratio", "{:.2f}"), Column("", lambda r: r.get("outcome", ""), False)]
     print_table(columns, sorted(rows, key=lambda row: row["threads"]))
     if any(row["status"] == "ok" for row in result["peers"]):
@@ -112,8 +114,11 @@ def _show_sweep(result: Record) -> None:
 def _show_kernels(rows: Sequence[Record]) -> None:
     columns = [Column("kernel", lambda r: r["kernel"] + " (default)" * r["is_default"], False)]
     if "method" in rows[0]:
-        columns += [_words("method")._replace(rank=1), _column("estimate", "{:,.0f}")]
-    columns += [_US, _SPREAD, _column("gflops", "{:.1f}", "GFLOP/s")]
+        columns += [
+            _words("method")._replace(rank=4),
+            _column("estimate", "{:,.0f}")._replace(rank=2),
+        ]
+    columns += [_US, _SPREAD, _column("gflops", "{:.1f}", "GFLOP/s")._replace(rank=3)]
     columns.append(Column("of the best", lambda r: f"{r['median_ms'] / rows[0]['median_ms']:.2f}"))
     print_table(columns, rows)
 
