@@ -90,6 +90,8 @@ def execute(options: argparse.Namespace) -> dict[str, Any]:
     records = list(map(_combined, by_name.values()))
     unlike = [name for name in comparisons[0].unlike if name not in by_name]
     notes = verdict(records, unlike)
+    if not options.inputs and any(record["rounded_inputs"] for record in records):
+        notes.append("Seeded data may not suit the model's ranges: give a real input.")
     if options.top:
         records.sort(key=lambda x: -x["own_error"] if x["own_error"] > 0 else 0)
         del records[options.top :]

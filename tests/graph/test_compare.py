@@ -210,3 +210,20 @@ def test_the_command(tmp_path, capsys, monkeypatch):
     assert main(["compare", "a.onnx", "x.npy", "--precision", "high"]) == 0
     assert "a.onnx (precision high) against a.onnx (precision highest)" in capsys.readouterr().out
     assert main(["compare", "a.onnx"]) == 2
+
+
+def test_the_command_warns_of_seeded_data_in_a_quantised_model(tmp_path, capsys):
+    parser = pytest.importorskip("onnx.parser")
+    bodies = {
+        "float": "r = Identity(x)",
+        "int8": "q = QuantizeLinear(x, scale) r = DequantizeLinear(q, scale)",
+    }
+    for name, body in bodies.items():
+        model = parser.parse_model(f"""<ir_version: 8, opset_import: ["" : 17]>
+            g (float[8] x) => (float[8] y) <float scale = {{0.1}}> {{ {body} y = Softmax(r) }}""")
+        (tmp_path / f"{name}.onnx").write_bytes(model.SerializeToString())
+    np.save(tmp_path / "x.npy", floats(8))
+    words = [str(tmp_path / name) for name in ("float.onnx", "int8.onnx", "x.npy")]
+    for given, is_seeded in ((words, False), (words[:2], True)):
+        assert main(["compare", *given]) == 0
+        assert ("give a real input" in capsys.readouterr().out) == is_seeded
