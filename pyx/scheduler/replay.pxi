@@ -28,7 +28,7 @@ cdef inline bint is_dense_like(array, tuple shape, cnp.dtype dtype) noexcept:
 
 
 cdef class Replay:
-    """Runs a Program of serial tasks on one thread, for one caller at a time.
+    """Runs a Program on the calling thread, for one caller at a time.
 
     From `first` on, its buffers are each call's `inputs` and then its `outputs`, which are given
     as (shape, dtype). The others are always these. A call gives None, and does nothing, if its

@@ -85,3 +85,13 @@ def test_a_softmax_takes_the_place_of_an_input_that_nothing_else_reads(rng, func
     assert alone.plan().arena_size == 0
     np.testing.assert_array_equal(alone(x), y)
     np.testing.assert_array_equal(inner, -x)
+
+
+@pytest.mark.parametrize(("rows", "is_shared"), [(2, False), (2000, True)])
+def test_many_tiny_layers_stay_on_the_calling_thread(monkeypatch, rows, is_shared):
+    asked = []
+    monkeypatch.setattr("armcore.graph.plan.plan.get_num_threads", lambda: asked.append(2) or 2)
+    layers = " ".join(f"x{i + 1} = Softmax(x{i})" for i in range(20))
+    model = loaded(f"g (float[n, 64] x0) => (float[n, 64] x20) {{ {layers} }}")
+    np.testing.assert_array_equal(model(np.zeros((rows, 64), np.float32)), 1 / 64)
+    assert bool(asked) == is_shared

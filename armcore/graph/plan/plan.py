@@ -28,6 +28,9 @@ _NUMPY = Kernel("numpy", (0, b""), [(0, 1, 1)], split_dimension=0)
 # A replay keeps its own memory, and does not look for Ctrl-C.
 _MOST_REPLAYED_BYTES = 256 << 10
 _MOST_REPLAYED_FLOPS = 10_000_000
+# Threads that follow many tiny layers lose more on those than they gain on the few that they share.
+# A layer's work is its operations and the bytes that it writes. From `scripts/race zoo`.
+_MANY_LAYERS, _LIGHT_MEAN_WORK, _LIGHT_MOST_WORK = 16, 16_000, 256_000
 
 Address = tuple[int, int]  # A buffer, and a byte offset into it.
 # A Label, a Kernel or Python function, the number of outputs, and each tensor's info and address.
@@ -151,13 +154,24 @@ class Plan:
         return calls
 
     @cached_property
+    def _is_light(self) -> bool:
+        """Whether it stays on the calling thread."""
+        total = 0
+        for _, kernel, _, infos in self._launches:
+            total += (work := getattr(kernel, "flops", 0) + infos[0].nbytes)
+            if work > _LIGHT_MOST_WORK:
+                return False
+        count = len(self._launches)
+        return count >= _MANY_LAYERS and total <= count * _LIGHT_MEAN_WORK
+
+    @cached_property
     def _is_small(self) -> bool:
         """Whether a Replay can run it."""
         if self._build.cut or [type(segment) for segment in self._segments] != [Program]:
             return False
         kernels = [launch[1] for launch in self._launches]
         return (
-            all(kernel.is_serial for kernel in kernels)
+            (self._is_light or all(kernel.is_serial for kernel in kernels))
             and self.arena_size + max(x.working_size for x in kernels) <= _MOST_REPLAYED_BYTES
             and sum(kernel.flops for kernel in kernels) <= _MOST_REPLAYED_FLOPS
         )
@@ -178,7 +192,7 @@ class Plan:
         arena = arenas.borrow(self._own_arena_size)
         outputs = [aligned_empty(shape, dtype) for shape, dtype in self._outputs]
         buffers = [arena, self._preset, *inputs, *outputs, *self._build.constants]
-        threads, calls = get_num_threads(), recording.get()
+        threads, calls = 1 if self._is_light else get_num_threads(), recording.get()
         if calls is None:
             for segment in self._segments:
                 segment.run(buffers, threads, False)
