@@ -143,6 +143,19 @@ def test_arithmetic_on_codes(rng, operation, channels):
         assert_same_bits(actual, reference_of(op, operands))
 
 
+@pytest.mark.parametrize("dtype", [UINT8, INT8])
+def test_every_sum_of_two_codes_rounds_as_the_division_does(rng, dtype):
+    """Equal scales make half of the sums ties, or as near to them as a float's last bit."""
+    codes = np.arange(256, dtype=np.uint8).view(dtype)
+    arrays = [np.ascontiguousarray(x).ravel() for x in np.meshgrid(codes, codes)]
+    ties = [(0.037, 0.037, 0.074), (0.1, 0.3, 0.2), (3, 0.001, 0.1), (40, 1, 1)]
+    for scales in [*ties, *rng.uniform(0.01, 0.1, (12, 3))]:
+        *quants, quant = (ac.Quantization(scale, int(rng.choice(codes))) for scale in scales)
+        op = CodedBinary("add", quant=quant, dtype=dtype)
+        expected = reference_of(op, [Operand(*x) for x in zip(arrays, quants, strict=True)])
+        assert_same_bits(Standalone(op, quants)(*arrays), expected, scales)
+
+
 def check_average(rng, float_op, coded, shape):
     """One scale on both sides makes ties common, and the float sum's rounding decides them."""
     dtype, quant = INT8 if shape[-1] % 2 else UINT8, ac.Quantization(0.037, 11)

@@ -10,6 +10,7 @@ cdef enum:
 
 cdef enum:
     GATED_ROWS = 16
+    FRACTION_BITS = 16
 
 operations = {"add": ADD, "sub": SUB, "mul": MUL, "sub_from": SUB_FROM}
 
@@ -65,6 +66,69 @@ cdef inline void combine_rows(CodedBinaryArgs args, Plane p, int operation,
             column += LANES
 
 
+# A sum's signed code in fixed point, raised by a half and by the most that it can be in error.
+cdef struct SumEstimate:
+    float a_factor, b_factor, bias
+    int32_t doubt  # A smaller fraction is too near a tie to trust.
+
+
+cdef bint estimate_sums(SumEstimate* e, const CodedBinaryArgs* args) noexcept nogil:
+    """False where the roundings of the two ways, each of one part in 2^24, have no useful bound."""
+    cdef double unit = 1 << FRACTION_BITS, scale = args.output.scale
+    cdef double a = args.a.scale / scale, b = args.b.scale / scale, reach = 255 * (abs(a) + abs(b))
+    if not (args.a.flip == args.b.flip and 1e-20 < scale < 1e20 and reach < 8000):
+        return False
+    cdef int32_t error = 2 + <int32_t>((9 * reach + 400) * unit / (1 << 24))
+    e.a_factor, e.b_factor, e.doubt = a * unit, b * unit, 2 * error
+    e.bias = error + unit * (args.output.zero_point - 127.5 - a * (args.a.zero_point - args.a.flip)
+                             - b * (args.b.zero_point - args.b.flip))
+    return True
+
+
+cdef inline Py_ssize_t add_until_in_doubt(char* out, const char* a, const char* b, int64_t count,
+                                          SumEstimate e, Coding coding,
+                                          bint is_signed) noexcept nogil:
+    """Whole vectors of bytes, without the division. Returns how many bytes it stored."""
+    cdef vb low = vb_set(coding.low - 128), high = vb_set(coding.high - 128), narrowed
+    cdef vi[4] codes
+    cdef vi x, y, least
+    cdef int64_t at, done = 0
+    cdef int v
+    while done + VECTOR_BYTES <= count:
+        for v in range(4):
+            at = done + v * LANES
+            x = vi_load_s8(a + at) if is_signed else vi_load_u8(a + at)
+            y = vi_load_s8(b + at) if is_signed else vi_load_u8(b + at)
+            x = vi_round(vf_fma(vf_fma(vf_set(e.bias), vf_from_int(x), vf_set(e.a_factor)),
+                                vf_from_int(y), vf_set(e.b_factor)))
+            codes[v], x = x >> FRACTION_BITS, x & vi_set((1 << FRACTION_BITS) - 1)
+            least = vi_min(least, x) if v else x
+        if vi_lane_bits(vi_less(least, vi_set(e.doubt))):
+            break
+        narrowed = vb_clamp_signed(vb_narrow(codes[0], codes[1], codes[2], codes[3]), low, high)
+        vb_store(out + done, vb_xor(narrowed, vb_set(128 ^ coding.flip)))
+        done += VECTOR_BYTES
+    return done
+
+
+cdef inline void add_rows(CodedBinaryArgs args, Plane p, SumEstimate e,
+                          bint is_signed) noexcept nogil:
+    cdef int64_t row, column
+    for row in range(p.rows):
+        column = 0
+        while column < p.columns:
+            column += add_until_in_doubt(
+                element(p.out, row, 0) + column, element(p.a, row, 0) + column,
+                element(p.b, row, 0) + column, p.columns - column, e, args.output, is_signed)
+            if column + VECTOR_BYTES <= p.columns:
+                combine_vectors(&args, p, row, column, 4, LANES, ADD, True)
+                column += VECTOR_BYTES
+                continue
+            while column < p.columns:
+                combine_vectors(&args, p, row, column, 1, p.columns - column, ADD, True)
+                column += LANES
+
+
 cdef inline void gate_strip(const CodedBinaryArgs* args, Plane p, int64_t column, int vectors,
                             int64_t count) noexcept nogil:
     cdef vf[4] gates
@@ -99,8 +163,12 @@ cdef void gate_rows(CodedBinaryArgs args, Plane p) noexcept nogil:
 cdef void coded_binary_plane(const void* arguments, Plane p) noexcept nogil:
     cdef const CodedBinaryArgs* args = <const CodedBinaryArgs*>arguments
     cdef bint is_plain = p.a.column == p.b.column == 1
-    if is_plain and args.operation == ADD:
-        combine_rows(args[0], p, ADD, True)
+    cdef SumEstimate estimate
+    if is_plain and args.operation == ADD and estimate_sums(&estimate, args):
+        if args.a.flip:
+            add_rows(args[0], p, estimate, True)
+        else:
+            add_rows(args[0], p, estimate, False)
     elif is_plain and args.operation == MUL and p.b.row == 0 and p.rows > 1:
         gate_rows(args[0], p)
     elif is_plain and args.operation == MUL:
