@@ -22,13 +22,14 @@ cdef Py_ssize_t tiles_along(const Axis* axis, Py_ssize_t tile) noexcept:
     return longer * ceil_div(least + 1, tile) + (axis.dilation - longer) * ceil_div(least, tile)
 
 
-cdef bint streams_from_memory(const Geometry* geometry, int itemsize) noexcept:
-    """Whether the input is dense, and so large that prefetching it in address order pays."""
-    cdef Py_ssize_t pixel = geometry.out_channels * itemsize
+cdef bint streams_past(const Problem* problem, double cache_size) noexcept:
+    """Whether the input is dense, so that it can be prefetched in address order, and overflows."""
+    cdef const Geometry* geometry = &problem.geometry
+    cdef Py_ssize_t pixel = problem.groups * geometry.out_channels * problem.itemsize
     cdef double inputs = <double>geometry.batches * geometry.rows.size * geometry.columns.size
-    return (geometry.rows.dilation == geometry.columns.dilation == 1
+    return (not problem.input_is_near and geometry.rows.dilation == geometry.columns.dilation == 1
             and geometry.columns.input_stride == pixel
-            and (inputs + pixels_of(geometry)) * pixel > SHARED_CACHE_BYTES)
+            and (inputs + pixels_of(geometry)) * pixel > cache_size)
 
 
 cdef Problem ungrouped(const Problem* problem) noexcept:
@@ -75,8 +76,14 @@ cdef class DepthwiseRow(Row):
         cdef double tiles = (geometry.batches * tiles_along(&geometry.rows, self.rows)
                              * tiles_along(&geometry.columns, self.columns))
         cdef double vectors = ceil_div(problem.groups * geometry.out_channels, LANES)
-        return (tiles * (vectors * self.cycles_per_vector(geometry) + 20)
-                * (0.8 if LANES == 16 else 0.55))
+        cdef double cycles = (tiles * (vectors * self.cycles_per_vector(geometry) + 20)
+                              * (0.8 if LANES == 16 else 0.55))
+        cdef double moved = 5 * vectors * LANES * problem.itemsize * pixels_of(geometry)
+        if self.taps != FLOATS or self.stride != 2 or self.size != 3 or problem.input_is_near:
+            return cycles
+        # These wait on their inputs, once L2 does not hold them.
+        return cycles + (moved > problem.l2_size) * moved * (
+            0.04 if can_fetch_tiles(self.stride, self.rows, self.columns) else 0.06)
 
     cdef int band_dimension(self) noexcept:
         return 2
@@ -149,7 +156,8 @@ cdef class DepthwiseRow(Row):
         args.weights, args.repeat_pattern = operands.weights, operands.repeat_pattern
         args.stage, args.epilogue = operands.stage, operands.epilogue
         args.flip, args.zero_point = operands.flip, operands.zero_point
-        args.fetches_ahead = streams_from_memory(geometry, problem.itemsize)
+        args.fetches_ahead = streams_past(problem, SHARED_CACHE_BYTES)
+        args.fetches_next_tile = not args.fetches_ahead and streams_past(problem, problem.l2_size)
         args.repeated_offset = self.lay_out_staging(&args)
         cdef Py_ssize_t working_size = args.repeated_offset + self.lay_out_repeats(&args)
         cdef Sharing sharing = self.sharing(problem)

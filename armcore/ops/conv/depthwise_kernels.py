@@ -118,8 +118,9 @@ class RollingTile(RollingRow):
 
 @cache
 def depthwise_table() -> list[DepthwiseTile | RollingTile]:
-    native = kernels("depthwise")
+    tiles: dict[tuple[int, int, int, int, int], int] = kernels("depthwise").tiles
+    rolling: dict[tuple[int, int], int] = kernels("depthwise").rolling_tiles
     return [
-        *(DepthwiseTile(*tile, function) for tile, function in native.tiles.items()),
-        *(RollingTile(*tile, function) for tile, function in native.rolling_tiles.items()),
+        *(DepthwiseTile(*tile, function) for tile, function in tiles.items()),
+        *(RollingTile(*tile, function) for tile, function in rolling.items()),
     ]

@@ -10,6 +10,10 @@ ctypedef struct Tiles:
     # a tile's many streams from memory. NULL for tensors that a cache may hold.
     const char* next_inputs
     const char* next_outputs
+    # The same for the next tile, in each of its rows, for tensors in the shared cache.
+    const char* next_tile
+    const char* next_results
+    Py_ssize_t input_pitch, output_pitch
     Py_ssize_t channels, height, width, stride
     float low, high
     int itemsize
@@ -106,6 +110,15 @@ cdef inline const char* fetch_ahead(const char* cursor, int size) noexcept nogil
     return cursor + size
 
 
+cdef inline const char* fetch_rows(const char* cursor, int rows, Py_ssize_t pitch,
+                                   int size) noexcept nogil:
+    cdef int row, line
+    for row in range(rows):
+        for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
+            prefetch(cursor + row * pitch + line * CACHE_LINE)
+    return cursor + size
+
+
 cdef inline void float_vector(Tiles* t, const vf* weights, Py_ssize_t input_at,
                               Py_ssize_t output_at, Part part, int size,
                               int stride, int rows, int columns) noexcept nogil:
@@ -117,6 +130,10 @@ cdef inline void float_vector(Tiles* t, const vf* weights, Py_ssize_t input_at,
         i = rows * columns * LANES * part.itemsize
         t.next_inputs = fetch_ahead(t.next_inputs, i * stride * stride)
         t.next_outputs = fetch_ahead(t.next_outputs, i)
+    if can_fetch_tiles(stride, rows, columns) and t.next_tile != NULL:
+        i = columns * LANES * part.itemsize
+        t.next_tile = fetch_rows(t.next_tile, (rows - 1) * stride + size, t.input_pitch, i * stride)
+        t.next_results = fetch_rows(t.next_results, rows, t.output_pitch, i)
     if size == 0:
         sum_any_filter(sums, t, weights + 1, input_at, part, columns)
     elif size == 3 and REGISTERS == 32:
@@ -134,7 +151,12 @@ cdef inline void float_tiles_of(Tiles* t, int itemsize, int size, int stride, in
                                 int columns) noexcept nogil:
     cdef Py_ssize_t tile, vector, at, whole = t.channels // LANES, rest = t.channels % LANES
     cdef Py_ssize_t packed = 1 + t.height * t.width
+    cdef const char* first_inputs = t.next_tile
+    cdef const char* first_results = t.next_results
     for tile in range(t.count):
+        if can_fetch_tiles(stride, rows, columns) and first_inputs != NULL:
+            t.next_tile = first_inputs + tile * t.input_step
+            t.next_results = first_results + tile * t.output_step
         for vector in range(whole):
             at = vector * LANES * itemsize
             float_vector(t, t.weights + vector * packed, tile * t.input_step + at,
@@ -208,6 +230,8 @@ cdef inline void filter_floats(const Args* args, const View* view, char* space, 
     t.weights = <const vf*>args.weights + view.channels.start // LANES * (1 + t.height * t.width)
     t.input_step = step * view.columns.input_stride
     t.output_step = columns * view.columns.output_stride
+    t.input_pitch, t.output_pitch = view.rows.input_stride, view.rows.output_stride
+    t.next_tile = t.next_results = NULL
     t.channels = view.channels.end - view.channels.start
     t.low, t.high, t.itemsize = args.epilogue.low, args.epilogue.high, args.itemsize
     if args.epilogue.residual:  # The clamp comes after it.
@@ -224,6 +248,11 @@ cdef inline void filter_floats(const Args* args, const View* view, char* space, 
         while x < view.x.end:
             left = x * view.columns.stride - view.columns.pad
             t.count = 1
+            if can_fetch_tiles(stride, rows, columns) and args.fetches_next_tile:
+                t.next_tile = (view.input + top * t.input_pitch
+                               + (left + reach) * view.columns.input_stride)
+                t.next_results = (view.output + y * t.output_pitch
+                                  + (x + columns) * view.columns.output_stride)
             if whole_rows and left >= 0 and left + step + reach <= x_in.end:
                 t.count += (x_in.end - reach - left) // step
             point_at_tile(&t, view, y_in, x_in, y, x, space, discard, size, stride, rows, columns)
