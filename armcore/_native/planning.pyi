@@ -78,11 +78,15 @@ class GemmRow:
     taps: int
     rows: int
     vectors: int
+    reads_segments: bool
     def __init__(self, taps: int, rows: int, vectors: int, speed: float = 1) -> None: ...
     def product_cycles(self, rows: int, depth: int, columns: int) -> float: ...
     def product_kernel(
         self, name: str, operands: Operands, output: TensorInfo, a: TensorInfo, shares_weights: bool
     ) -> Kernel: ...
+
+class SplitRow(GemmRow):
+    def shift(self, zero_point: int) -> int: ...
 
 class AmxRow(GemmRow):
     kind: int

@@ -7,6 +7,8 @@ cdef enum:
     L1_BUDGET = 16 << 10
     # Below this many channels, a pointer per tap costs more than copying the border's filter rows.
     MERGED_TAPS_CHANNELS = 32
+    # Below this many, copying bytes costs less than the start of each segment.
+    SEGMENTED_QUAD_CHANNELS = 64
     BLOCK_DEPTH = 512
 
 
@@ -46,7 +48,7 @@ cdef void find_inner_columns(GemmArgs* args) noexcept:
     args.inner_end = 1 + (room // columns.stride if room >= 0 else -ceil_div(-room, columns.stride))
 
 
-cdef void lay_out_rows(GemmArgs* args, int itemsize) noexcept:
+cdef void lay_out_rows(GemmArgs* args, int itemsize, bint quads_in_segments) noexcept:
     """How a pixel's row of activations is found: in place, in segments, or in a patch."""
     cdef const Geometry* geometry = &args.geometry
     cdef const Axis* columns = &geometry.columns
@@ -63,8 +65,10 @@ cdef void lay_out_rows(GemmArgs* args, int itemsize) noexcept:
         if itemsize == 4 and geometry.channels % 2:  # The next row's NaN would spoil a last pair.
             args.is_flat = False
     else:
-        args.conversion = (
-            COPY if pointwise and geometry.channels % QUADS == 0 and not args.flip else FLIP)
+        args.conversion = FLIP
+        if geometry.channels % QUADS == 0 and not args.flip and (
+                pointwise or quads_in_segments and geometry.channels >= SEGMENTED_QUAD_CHANNELS):
+            args.conversion = COPY
     args.segments, args.patch_size = 1, round_up(4 * depth + 2 * VECTOR_BYTES, 16)
     if args.is_flat:  # The last unit of a row may run into the next; its weights are zero there.
         args.patch_size = 4 * geometry.channels // args.form
@@ -113,7 +117,7 @@ cdef int furthest(const GemmArgs* args, const Problem* problem, Py_ssize_t weigh
         pixel >= args.tap_size and not problem.output_is_near)
     if writes_far and args.geometry.columns.output_stride == pixel:
         return OUTPUTS
-    return INPUTS if args.is_flat and args.conversion == COPY else WEIGHTS
+    return INPUTS if args.is_flat else WEIGHTS
 
 
 cdef inline int panel_of(int vectors, const Geometry* geometry) noexcept:
@@ -145,6 +149,7 @@ cdef class GemmRow(Row):
     depth are `speed` times as quick as the target's."""
 
     cdef readonly int taps, rows, vectors
+    cdef public bint reads_segments  # Whether a row of quads may lie in several places.
     cdef double speed
 
     def __init__(self, int taps, int rows, int vectors, double speed=1):
@@ -205,7 +210,7 @@ cdef class GemmRow(Row):
         args.form, args.tile_rows, args.vectors = self.taps, self.rows, self.vectors
         flatten(&args.geometry)
         find_inner_columns(&args)
-        lay_out_rows(&args, problem.itemsize)
+        lay_out_rows(&args, problem.itemsize, self.reads_segments and not args.row_sum_factor)
         args.block_depth = block_depth(&args, problem.l2_size)
         args.block_rows = block_rows(&args, problem.l2_size)
         args.patches_offset = args.zeros_size + round_up(

@@ -51,7 +51,7 @@ cdef class ScaledRow(GemmRow):
         args.form, args.vectors = FLOATS, self.vectors
         flatten(&args.geometry)
         find_inner_columns(&args)
-        lay_out_rows(&args, problem.itemsize)
+        lay_out_rows(&args, problem.itemsize, False)
         cdef Py_ssize_t row_size = scaled.scaled_row_size(args.segments * args.depth)
         cdef Py_ssize_t weights_size = operands.size // 2  # The rest is seldom read.
         cdef bint are_few = weights_size // problem.groups < problem.l2_size // 8

@@ -97,9 +97,9 @@ class Layer(NamedTuple):
         key = pack_bias, self.groups
         return self.bias.packed(key, lambda: pack_bias(self.bias.value, self.groups))
 
-    def integer_arguments(self, taps: int) -> dict[str, Any]:
+    def integer_arguments(self, taps: int, own_form: Form | None = None) -> dict[str, Any]:
         """What an 8-bit kernel's Operands take besides the weights."""
-        form = Form.of(taps, self.dtype)
+        form = own_form or Form.of(taps, self.dtype)
 
         def stage() -> PackedStage:
             weights = shared_weights(self.weights, self.bias, self.rule)

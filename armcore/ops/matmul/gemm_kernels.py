@@ -6,9 +6,10 @@ from collections.abc import Hashable
 from functools import cache
 from typing import Any
 
-from armcore._native.planning import GemmRow, Operands
+from armcore._native.planning import GemmRow, Operands, SplitRow
 from armcore.ops.conv.layer import Layer, shared_weights
 from armcore.ops.conv.packing import Panels, pack_gemm
+from armcore.ops.conv.weights import Form
 from armcore.runtime.cpu import LANES, TARGET, kernels
 from armcore.runtime.tensor import Array
 
@@ -87,16 +88,44 @@ class SmallWeightTile(GemmTile):
         return layer.weight_zero_point
 
 
+class SplitTile(SplitRow, GemmTile):
+    """The same instructions, made exact for any weights of a byte by capping the inputs."""
+
+    takes_any = False
+
+    @property
+    def name(self) -> str:
+        return f"gemm_{self.rows}x{self.vectors * LANES}_split"
+
+    def supports(self, layer: Layer) -> bool:
+        """It gives no int32 sums."""
+        return layer.output_itemsize == 1 and layer.weight_zero_point == layer.middle_code
+
+    def operands(self, layer: Layer, panel: int) -> Operands:
+        form, zero_point = Form.of(4, layer.dtype), layer.rule.quants[0].zero_point
+        form = form._replace(shift=form.shift - self.shift(zero_point + form.shift))
+        return layer.operands(
+            self.native.split_address,
+            self.pack(layer, panel, layer.middle_code),
+            **layer.integer_arguments(4, form),
+        )
+
+
 @cache
 def gemm_table() -> list[GemmTile]:
     """For each panel width, the tallest tile that the registers hold."""
-    table = []
+    table: list[GemmTile] = []
     for taps in (1, 4, 2):
-        kind = SmallWeightTile if taps == 4 and not TARGET.has_quad_dot else GemmTile
         for vectors in (4, 3, 2, 1):
             heights = (rows for rows in (8, 6, 4) if kernels("gemm").tile_fits(taps, rows, vectors))
-            if rows := next(heights, 0):
-                table.append(kind(taps, rows, vectors))
+            rows = next(heights, 0)
+            if rows and taps == 4 and not TARGET.has_quad_dot:
+                # Three instructions do the work of the pairs' four.
+                table += SmallWeightTile(4, rows, vectors, 0.66), SplitTile(4, rows, vectors, 0.6)
+            elif rows:
+                table.append(GemmTile(taps, rows, vectors))
+    for tile in table:
+        tile.reads_segments = True
     return table
 
 

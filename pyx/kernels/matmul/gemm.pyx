@@ -17,6 +17,7 @@ include "gemm_shapes.pxi"
 include "gemm_conversions.pxi"
 include "gemm_gather.pxi"
 include "gemm_run.pxi"
+include "gemm_split.pxi"
 
 
 def tile_fits(int form, int rows, int vectors):

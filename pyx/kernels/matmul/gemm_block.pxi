@@ -11,6 +11,7 @@ ctypedef struct Block:
     const char* weights
     const char* table  # Floats: the bias, or NULL for a bare product. Integers: the stage's.
     const int* row_terms  # Added to each row of integer sums, unless NULL.
+    const char* corrections  # Small quads only: vectors added to each row of sums, unless NULL.
     const void* stage
     const char* ahead  # This and its step are the micro-kernels' own, for prefetching.
     Py_ssize_t ahead_step

@@ -27,6 +27,11 @@ cdef inline char* fill_padding(char* target, Py_ssize_t size, vb padding, vb fli
     return target + staged(size, conversion)
 
 
+cdef inline const char* end_of(const Args* args, const char* line) noexcept nogil:
+    cdef const Axis* axis = &args.geometry.columns
+    return line + max(0, (axis.size - 1) * axis.input_stride) + args.tap_size
+
+
 cdef inline char* stage_taps(char* target, const Args* args, const char* line, Py_ssize_t left,
                              int conversion) noexcept nogil:
     """One filter row's inputs, from column `left` of `line`, which is NULL for a padding row."""
@@ -42,7 +47,7 @@ cdef inline char* stage_taps(char* target, const Args* args, const char* line, P
             if args.taps_adjoin:
                 run = min(axis.kernel - kx, axis.size - column)
             source = line + column * axis.input_stride
-            target = convert(target, source, run * size, source + run * size, flip, conversion)
+            target = convert(target, source, run * size, end_of(args, line), flip, conversion)
         else:
             if args.taps_adjoin:
                 run = min(axis.kernel - kx, -column) if column < 0 else axis.kernel - kx
@@ -64,6 +69,20 @@ cdef inline const char* line_of(const Args* args, const Run* run, Py_ssize_t ky)
     return run.image + row * axis.input_stride if 0 <= row < axis.size else NULL
 
 
+cdef inline Py_ssize_t flip_pieces(char* patches, Py_ssize_t pitch, const char* source,
+                                   Py_ssize_t step, const char* limit, Py_ssize_t first,
+                                   Py_ssize_t end, vb flip, int pieces) noexcept nogil:
+    """So many times 16 bytes for each pixel, up to the first that lacks them, which it returns."""
+    cdef Py_ssize_t i
+    cdef int piece
+    while end > first and source + (end - 1) * step + 16 * pieces > limit:
+        end -= 1
+    for i in range(first, end):
+        for piece in range(pieces):
+            flip_16(patches + i * pitch + 16 * piece, source + i * step + 16 * piece, flip)
+    return end
+
+
 cdef inline void stage_run_as(char* patches, const Args* args, const Run* run,
                               int conversion) noexcept nogil:
     cdef const Axis* axis = &args.geometry.columns
@@ -78,7 +97,7 @@ cdef inline void stage_run_as(char* patches, const Args* args, const Run* run,
         source = limit = NULL
         if line != NULL:
             source = line + run.left * axis.input_stride
-            limit = line + max(0, (axis.size - 1) * axis.input_stride) + args.tap_size
+            limit = end_of(args, line)
         if args.is_flat:
             convert(patches, source, size * run.count, NULL, flip, conversion)
             return
@@ -86,9 +105,10 @@ cdef inline void stage_run_as(char* patches, const Args* args, const Run* run,
         while i < run.count:
             if line != NULL and args.taps_adjoin and run.inner.start <= i < run.inner.end:
                 # A stem's filter row is a few bytes; whole vectors would straddle cache lines.
-                if conversion == FLIP and size <= 16 and step > 0:
-                    for i in range(i, min(run.inner.end, (limit - source - 16 + step) // step)):
-                        flip_16(patches + i * pitch, source + i * step, flip)
+                if conversion == FLIP and step > 0 and size <= 16:
+                    i = flip_pieces(patches, pitch, source, step, limit, i, run.inner.end, flip, 1)
+                elif conversion == FLIP and step > 0 and size <= 32 < VECTOR_BYTES:
+                    i = flip_pieces(patches, pitch, source, step, limit, i, run.inner.end, flip, 2)
                 for i in range(i, run.inner.end):
                     convert(patches + i * pitch, source + i * step, size, limit, flip, conversion)
                 i = run.inner.end

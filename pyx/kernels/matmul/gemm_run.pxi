@@ -1,5 +1,8 @@
 # Passes each block of gathered rows by the panels of weights. Needs `step` and `multiply`.
 
+from gemm_args cimport NAMED_WEIGHTS
+
+
 cdef inline vi dot(vi total, vi units, vi weights, int form) noexcept nogil:
     if form == PAIRS:
         return vi_dot_pair(total, units, weights)
@@ -87,16 +90,20 @@ cdef void run(const void* configured, const Window* window, char** tensors,
     cdef Py_ssize_t group_vectors = ceil_div(shape.out_channels, LANES)
     cdef Py_ssize_t group, pixel, channel, finished, vector
     cdef char* space = thread.working_space
+    cdef bint fetches_sources = args.fetches == INPUTS and args.conversion != COPY
+    cdef const char* sources
     cdef Block b
-    memset(space, 0, args.zeros_size)
+    memset(space, args.zero_point, args.zeros_size)
     b.outputs = <char**>(space + args.zeros_size)
     b.inputs = <const char**>(b.outputs + args.block_rows)
-    b.row_terms = NULL
+    b.row_terms, b.corrections = NULL, NULL
     if args.row_sum_factor:
         b.row_terms = <int*>(b.inputs + args.segments * args.block_rows)
     b.segments, b.depth, b.table_pitch = args.segments, args.depth, args.block_rows
     b.form, b.tile_rows, b.itemsize = args.form, args.tile_rows, args.output_itemsize
     b.stage, b.fetches, b.input_offset = &args.stage, args.fetches, 0
+    if fetches_sources:
+        b.fetches = NAMED_WEIGHTS
     b.low, b.high, b.has_residual = args.epilogue.low, args.epilogue.high, args.epilogue.residual
     b.residual_offset = tensors[2] - tensors[0] if b.has_residual else 0
     for group in range(window.dims[2].start, window.dims[2].end):
@@ -111,6 +118,7 @@ cdef void run(const void* configured, const Window* window, char** tensors,
             if args.block_depth < args.depth:
                 sum_early_depth(&b, args, group * group_vectors, channels)
             channel = finished = channels.start
+            sources = tensors[1] + (pixel + b.rows) * shape.columns.input_stride
             while channel < channels.end:
                 vector = group * group_vectors + channel // LANES
                 aim_at_panel(&b, args, <const char*>args.weights
@@ -121,7 +129,10 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                     b.table = <const char*>args.bias + vector * VECTOR_BYTES
                 else:
                     b.table = <const char*>args.stage.table + vector * PLANES * VECTOR_BYTES
+                if fetches_sources:  # The next block's, which would else be waited for.
+                    b.ahead = sources
                 multiply(&b)
+                sources = b.ahead
                 channel += b.columns
                 if args.epilogue.finish and (
                         channel == channels.end

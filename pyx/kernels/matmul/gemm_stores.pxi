@@ -134,11 +134,16 @@ cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors,
 cdef void copy_rows(const Block* b, Py_ssize_t first, int rows, const char* values) noexcept nogil:
     """The store for ragged panels: of raw sums, and of bytes where there are no masks."""
     cdef Py_ssize_t row, part, done, size = b.columns * b.itemsize
+    cdef Py_ssize_t offset = b.output_offset, pitch = b.vectors * LANES * b.itemsize
+    cdef char** outputs = b.outputs + first
+    if size <= VECTOR_BYTES:
+        for row in range(rows):
+            copy_short(outputs[row] + offset, values + row * pitch, size)
+        return
     for row in range(rows):
         for part in range(ceil_div(size, VECTOR_BYTES)):
             done = part * VECTOR_BYTES
-            copy_short(b.outputs[first + row] + b.output_offset + done,
-                       values + row * b.vectors * LANES * b.itemsize + done,
+            copy_short(outputs[row] + offset + done, values + row * pitch + done,
                        min(size - done, <Py_ssize_t>VECTOR_BYTES))
 
 

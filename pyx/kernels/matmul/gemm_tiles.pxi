@@ -1,6 +1,7 @@
 # The micro-kernels. One loop over depth serves floats, pairs and quads.
 
 from small_quads cimport HAS_SMALL_QUAD_DOT, vi_dot_small_quad
+from split_args cimport CORRECTION_VECTORS
 
 cdef enum:
     # Steps of a large float tile between two jumps, with half as many prefetches. A core that
@@ -75,6 +76,12 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
                          and (rows == 8 or 4 * rows * vectors >= 3 * REGISTERS))
     cdef Py_ssize_t unrolled_end = end - 4 * (UNROLLED - 1) if 2 * ahead_step <= CACHE_LINE else 0
     cdef int row, v, lane
+    if Lanes is vi:
+        if HAS_SMALL_QUAD_DOT and form == QUADS and b.corrections != NULL:
+            for row in range(rows):
+                for v in range(vectors):
+                    sums[row * vectors + v] = vi_add(sums[row * vectors + v], vi_load(
+                        b.corrections + ((first + row) * CORRECTION_VECTORS + v) * VECTOR_BYTES))
     for _ in range(b.segments):
         for row in range(rows):
             inputs[row] = table[row]
