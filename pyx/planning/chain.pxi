@@ -5,6 +5,7 @@
 # To write a byte beyond L2 and read it back, less what the arithmetic hides. From YuNet's profile.
 cdef double SPILL_CYCLES_PER_BYTE = 0.2
 cdef tuple BAND_ROWS = (16, 12, 8, 4, 2)  # Whole depthwise tiles.
+cdef Py_ssize_t LEAST_JOINED_BAND = 4
 cdef Py_ssize_t SHORTEST_ROW = 2048  # In bytes, to be worth a call.
 
 
@@ -155,7 +156,14 @@ cdef row_kernel(Link* link, ByRow layer, output, x):
     return layer.configure(*operands)
 
 
-cdef configure_link(Link* link, layer, bint is_first, bint is_last):
+cdef Candidate cheapest_in_bands(Planner planner, Problem problem, Py_ssize_t band_rows):
+    """A depthwise tile that overhangs a band does so in every one."""
+    if planner.is_depthwise:
+        problem.geometry.rows.out_size = min(problem.geometry.rows.out_size, band_rows)
+    return planner.cheapest(&problem)
+
+
+cdef configure_link(Link* link, layer, Py_ssize_t band_rows, bint is_first, bint is_last):
     cdef Planner planner = banded_planner(layer)
     cdef Candidate chosen
     cdef Problem problem
@@ -167,8 +175,7 @@ cdef configure_link(Link* link, layer, bint is_first, bint is_last):
             kernel, link.row_dimension = layer[0](output, x), 2
     else:
         planner.pose(&problem, one_image(layer[2], not is_last), one_image(layer[1], not is_first))
-        problem.input_is_near, problem.output_is_near = not is_first, not is_last
-        chosen = planner.cheapest(&problem)
+        chosen = cheapest_in_bands(planner, problem, band_rows)
         kernel, link.row_dimension = planner.kernel(chosen, &problem), chosen.row.band_dimension()
         link.has_other, link.other_batch_stride = planner.has_residual, strides_of(layer[2])[0]
     link.run, link.args = kernel.routine[0], <size_t>PyBytes_AS_STRING(kernel.routine[1])
@@ -190,15 +197,23 @@ cdef Py_ssize_t place_buffers(ChainArgs* args, Py_ssize_t offset) noexcept:
     return offset
 
 
+cdef inline Py_ssize_t room_for(Py_ssize_t band_rows, Py_ssize_t l2_size) noexcept:
+    """Bands of two rows waste a tall tile, so those of four may crowd the cache."""
+    return l2_size * (3 if band_rows == LEAST_JOINED_BAND else 2) // 4
+
+
 cdef chain(list layers, Py_ssize_t l2_size):
     cdef ChainArgs args
     cdef Py_ssize_t scratch_size = 0
     cdef int i, last = len(layers) - 1
     cdef list parts = [], names = []
     outline(&args, layers)
+    for args.band_rows in BAND_ROWS:
+        if place_buffers(&args, 0) <= room_for(args.band_rows, l2_size):
+            break
     flops = 0
     for i in range(last + 1):
-        part = configure_link(&args.links[i], layers[i], i == 0, i == last)
+        part = configure_link(&args.links[i], layers[i], args.band_rows, i == 0, i == last)
         scratch_size = max(scratch_size, <Py_ssize_t>part.scratch_size)
         flops += part.flops
         parts.append(part)
@@ -206,9 +221,6 @@ cdef chain(list layers, Py_ssize_t l2_size):
     cdef Image output = image_of(layers[last][2])
     args.input_batch_stride = strides_of(layers[0][1])[0]
     args.output_batch_stride = output.strides[0]
-    for args.band_rows in BAND_ROWS:
-        if place_buffers(&args, 0) <= l2_size // 2:
-            break
     cdef Py_ssize_t working_size = place_buffers(&args, round_up(scratch_size, 64))
     cdef Sharing sharing = unshared(3)
     sharing.window.dims[1] = covering(args.rows, 1)
@@ -254,11 +266,11 @@ cdef bint is_worth_joining(list before, list after, Py_ssize_t l2_size, Py_ssize
         return False
     cdef ChainArgs args
     outline(&args, layers)
-    args.band_rows = BAND_ROWS[len(BAND_ROWS) - 1]
+    args.band_rows = LEAST_JOINED_BAND
     cdef double size = place_buffers(&args, 0)
     for layer in layers:  # Every band reads all the weights.
         size += <double>weights_of(layer) * itemsize_of(layer[1])
-    if size > l2_size // 2 or args.rows < 4 * team:
+    if size > room_for(args.band_rows, l2_size) or args.rows < 4 * team:
         return False
     cdef double seam = seam_cycles(layers) - seam_cycles(before) - seam_cycles(after)
     return seam * (team - 1) < SPILL_CYCLES_PER_BYTE * passed_on(last)

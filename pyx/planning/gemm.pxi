@@ -103,19 +103,14 @@ cdef Py_ssize_t block_rows(const GemmArgs* args, Py_ssize_t l2_size) noexcept:
     return args.tile_rows * ceil_div(all_tiles, ceil_div(all_tiles, tiles))
 
 
-cdef int furthest(const GemmArgs* args, const Problem* problem, Py_ssize_t weights_size) noexcept:
-    """What to prefetch: the weights unless they are few, and then the tensor that is not in L2,
-    or the wider of the two."""
+cdef int furthest(const GemmArgs* args, Py_ssize_t weights_size) noexcept:
+    """What to prefetch: the weights unless they are few, and then the wider of the two tensors."""
     cdef Py_ssize_t pixel = args.geometry.out_channels * args.output_itemsize
     if args.block_depth < args.depth:
         return NAMED_WEIGHTS
     if weights_size > 4 * L1_BUDGET:
         return WEIGHTS
-    if problem.output_is_near and problem.input_is_near:
-        return WEIGHTS
-    cdef bint writes_far = problem.input_is_near or (
-        pixel >= args.tap_size and not problem.output_is_near)
-    if writes_far and args.geometry.columns.output_stride == pixel:
+    if pixel >= args.tap_size and args.geometry.columns.output_stride == pixel:
         return OUTPUTS
     return INPUTS if args.is_flat else WEIGHTS
 
@@ -215,7 +210,7 @@ cdef class GemmRow(Row):
         args.block_rows = block_rows(&args, problem.l2_size)
         args.patches_offset = args.zeros_size + round_up(
             args.block_rows * (8 * args.segments + 12), 64)
-        args.fetches = furthest(&args, problem, operands.size)
+        args.fetches = furthest(&args, operands.size)
         cdef Sharing sharing = self.sharing(problem, args.is_flat, operands.size)
         return gemm_kernel(
             name, &args, problem, operands, &sharing,

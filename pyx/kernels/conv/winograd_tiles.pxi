@@ -55,6 +55,7 @@ cdef void start_blocks(Block* b, const Args* args, char* space) noexcept nogil:
     for row in range(args.block_tiles):
         b.inputs[row] = space + args.transformed.offset + row * args.transformed.row
         b.outputs[row] = space + args.products.offset + row * args.products.row
+    b.has_residual = False
     b.tile_rows, b.table_pitch, b.segments, b.fetches = args.gemm_rows, 0, 1, WEIGHTS
 
 

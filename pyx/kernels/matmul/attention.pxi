@@ -86,6 +86,7 @@ cdef void multiply_panel(const AttentionSpace* s, const Attention* a, vf* target
     b.form, b.tile_rows, b.fetches, b.itemsize = FLOATS, a.tile_rows, OUTPUTS, 4
     b.inputs, b.outputs, b.weights, b.table = inputs, s.outputs, panel, NULL
     b.rows, b.depth, b.segments, b.table_pitch = rows, depth, 1, 0
+    b.has_residual = False
     b.input_offset, b.output_offset, b.vectors, b.columns = 4 * start, 0, vectors, vectors * LANES
     (<Multiply>a.engine.multiply)(&b)
 

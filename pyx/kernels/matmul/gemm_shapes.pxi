@@ -117,8 +117,11 @@ cdef inline void aim_prefetch(Block* b) noexcept nogil:
 
 cdef void multiply(Block* b) noexcept nogil:
     cdef Py_ssize_t first = 0
+    cdef bint may_repeat = b.form == FLOATS and b.table != RESUMED and not b.has_residual
     aim_prefetch(b)
     if HAS_LOW_HALF and b.vectors < 4 and b.vectors * LANES - b.columns >= LANES // 2:
         first = NARROW_TILES[b.vectors - 1](b, first)
     while first < b.rows:
+        if first and b.rows - first in (3, 5, 7) and b.rows - first < b.tile_rows and may_repeat:
+            first -= 1  # A lone last row would take as long as four.
         first = TILES[b.vectors - 1][min(<Py_ssize_t>b.tile_rows, b.rows - first) // 2](b, first)

@@ -39,17 +39,26 @@ cdef void reload_sums(const Block* b, Py_ssize_t first, int rows, vf* sums) noex
 cdef inline void add_residual(vf* sums, char** outputs, Py_ssize_t offset, Py_ssize_t lanes,
                               int rows, int vectors) noexcept nogil:
     """The last vector of each row has `lanes`."""
-    cdef int row, v, last = vectors - 1
+    cdef int row, v
+    cdef const char* source
     for row in range(rows):
-        for v in range(last):
-            sums[row * vectors + v] += vf_load(outputs[row] + offset + v * VECTOR_BYTES)
-    offset += last * VECTOR_BYTES
-    if HAS_MASKS or lanes < LANES:
-        for row in range(rows):
-            sums[row * vectors + last] += vf_load_n(outputs[row] + offset, lanes)
-    else:
-        for row in range(rows):
-            sums[row * vectors + last] += vf_load(outputs[row] + offset)
+        for v in range(vectors):
+            source = outputs[row] + offset + v * VECTOR_BYTES
+            # As at the end of `sum_products`, this keeps moves out of its loop.
+            sums[row * vectors + v] = in_register(sums[row * vectors + v])
+            sums[row * vectors + v] += (vf_load_n(source, lanes) if v == vectors - 1 and (
+                HAS_MASKS or lanes < LANES) else vf_load(source))
+
+
+cdef inline void bound_sums(vf* sums, float low, float high, int count) noexcept nogil:
+    """Bounds share their ports with the products, which a shallow tile feels."""
+    cdef int i
+    if low != -INFINITY:
+        for i in range(count):
+            sums[i] = vf_max(vf_set(low), sums[i])
+    if high != INFINITY:
+        for i in range(count):
+            sums[i] = vf_min(vf_set(high), sums[i])
 
 
 cdef void store_ends(char** outputs, Py_ssize_t offset, const vf* ends, Py_ssize_t lanes,
@@ -64,34 +73,40 @@ cdef void store_ends(char** outputs, Py_ssize_t offset, const vf* ends, Py_ssize
             copy_short(outputs[row] + offset, ends + row, 4 * lanes)
 
 
-cdef inline void store_sums(const vf* sums, char** outputs, Py_ssize_t offset, Py_ssize_t lanes,
-                            int rows, int vectors, bint narrow) noexcept nogil:
+cdef inline void store_sums(vf* sums, char** outputs, Py_ssize_t offset, Py_ssize_t lanes,
+                            float low, float high, int rows, int vectors,
+                            bint narrow) noexcept nogil:
     cdef vf[8] ends
+    cdef vf value
     cdef int row, v, last = vectors - 1
     cdef char* target
-    if not HAS_MASKS and lanes < LANES:
-        for row in range(rows):
-            target, ends[row] = outputs[row] + offset, sums[row * vectors + last]
-            for v in range(last):
-                vf_store(target + v * VECTOR_BYTES, sums[row * vectors + v])
-        store_ends(outputs, offset + last * VECTOR_BYTES, ends, lanes, rows)
-        return
+    if REGISTERS == 16:  # With more sums, this fills their loop with moves.
+        bound_sums(sums, low, high, rows * vectors)
     for row in range(rows):
         target = outputs[row] + offset
         for v in range(vectors):
-            if narrow and v == last:
-                vf_store_low(target + v * VECTOR_BYTES, sums[row * vectors + v], lanes)
-            elif HAS_MASKS and v == last:
-                vf_store_n(target + v * VECTOR_BYTES, sums[row * vectors + v], lanes)
+            value = sums[row * vectors + v]
+            if REGISTERS > 16:
+                value = vf_clamp(value, vf_set(low), vf_set(high))
+            if v < last:
+                vf_store(target + v * VECTOR_BYTES, value)
+            elif narrow:
+                vf_store_low(target + v * VECTOR_BYTES, value, lanes)
+            elif HAS_MASKS:
+                vf_store_n(target + v * VECTOR_BYTES, value, lanes)
+            elif lanes == LANES:
+                vf_store(target + v * VECTOR_BYTES, value)
             else:
-                vf_store(target + v * VECTOR_BYTES, sums[row * vectors + v])
+                ends[row] = value
+    if not HAS_MASKS and lanes < LANES:
+        store_ends(outputs, offset + last * VECTOR_BYTES, ends, lanes, rows)
 
 
 cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors,
                             bint narrow) noexcept nogil:
     cdef vf[24] sums
     cdef vf[24] spilled
-    cdef vf bias, bound
+    cdef vf bias
     cdef int i, row, v, last = vectors - 1
     cdef char* target
     if b.table == RESUMED:
@@ -115,16 +130,7 @@ cdef inline void float_tile(Block* b, Py_ssize_t first, int rows, int vectors,
     elif b.itemsize == 4:
         if b.has_residual:
             add_residual(sums, outputs, offset + b.residual_offset, lanes, rows, vectors)
-        # Bounds share their ports with the products, which a shallow tile feels.
-        if b.low != -INFINITY:
-            bound = vf_set(b.low)
-            for i in range(rows * vectors):
-                sums[i] = vf_max(bound, sums[i])
-        if b.high != INFINITY:
-            bound = vf_set(b.high)
-            for i in range(rows * vectors):
-                sums[i] = vf_min(bound, sums[i])
-        store_sums(sums, outputs, offset, lanes, rows, vectors, narrow)
+        store_sums(sums, outputs, offset, lanes, b.low, b.high, rows, vectors, narrow)
     else:
         for i in range(rows * vectors):
             spilled[i] = sums[i]

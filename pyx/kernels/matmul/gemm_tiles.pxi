@@ -4,7 +4,7 @@ from small_quads cimport HAS_SMALL_QUAD_DOT, vi_dot_small_quad
 from split_args cimport CORRECTION_VECTORS
 
 cdef enum:
-    # Steps of a large float tile between two jumps, with half as many prefetches. A core that
+    # Steps of a small float tile between two jumps, with half as many prefetches. A core that
     # issues four instructions a cycle, or shares its issue with a sibling, has none to spare.
     UNROLLED = 4
 
@@ -72,8 +72,8 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
     cdef Lanes[8] units
     cdef Lanes[4] panel
     cdef Py_ssize_t _, at, end = b.input_offset + 4 * b.depth
-    cdef bint unrolls = (form == FLOATS and DEPTH_PER_LOAD == 1
-                         and (rows == 8 or 4 * rows * vectors >= 3 * REGISTERS))
+    cdef bint unrolls = (form == FLOATS and DEPTH_PER_LOAD == 1 and not narrow
+                         and rows * vectors in (8, 12) and rows >= (4 if REGISTERS == 16 else 8))
     cdef Py_ssize_t unrolled_end = end - 4 * (UNROLLED - 1) if 2 * ahead_step <= CACHE_LINE else 0
     cdef int row, v, lane
     if Lanes is vi:
