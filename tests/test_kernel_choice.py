@@ -37,6 +37,14 @@ def test_depthwise_has_a_tiled_and_a_native_kernel(rng, multiplier, dilation, si
     assert all(name.startswith(f"{ISA}_") for name in found)
 
 
+@pytest.mark.parametrize("types", ["f32", "s8_per_channel"])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_depthwise_layers_beyond_the_cache_take_a_tile(rng, stride, types):
+    layer = random_layer(rng, "depthwise", types, (1, 3, 3, 96), stride=stride)
+    for side in (56, 224, 896):
+        assert "3x3" in layer.operator().plan((1, side, side, 96), layer.x.dtype).kernel
+
+
 @pytest.mark.parametrize("types", TYPES)
 def test_every_convolution_has_a_gemm_kernel(rng, types):
     layer = random_layer(rng, "conv", types, SHAPE, (2, 7), stride=(3, 2), dilation=2, groups=4)

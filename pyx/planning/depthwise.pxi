@@ -79,10 +79,11 @@ cdef class DepthwiseRow(Row):
         cdef double cycles = (tiles * (vectors * self.cycles_per_vector(geometry) + 20)
                               * (0.8 if LANES == 16 else 0.55))
         cdef double moved = 5 * vectors * LANES * problem.itemsize * pixels_of(geometry)
-        if self.taps != FLOATS or self.stride != 2 or self.size != 3 or problem.input_is_near:
+        if (self.taps != FLOATS or geometry.rows.stride != 2 or problem.input_is_near
+                or moved <= problem.l2_size):
             return cycles
-        # These wait on their inputs, once L2 does not hold them.
-        return cycles + (moved > problem.l2_size) * moved * (
+        # At that stride, tiles wait on inputs that L2 does not hold.
+        return cycles + moved * (
             0.04 if can_fetch_tiles(self.stride, self.rows, self.columns) else 0.06)
 
     cdef int band_dimension(self) noexcept:
