@@ -175,6 +175,7 @@ cdef configure_link(Link* link, layer, Py_ssize_t band_rows, bint is_first, bint
             kernel, link.row_dimension = layer[0](output, x), 2
     else:
         planner.pose(&problem, one_image(layer[2], not is_last), one_image(layer[1], not is_first))
+        problem.input_is_near = not is_first
         chosen = cheapest_in_bands(planner, problem, band_rows)
         kernel, link.row_dimension = planner.kernel(chosen, &problem), chosen.row.band_dimension()
         link.has_other, link.other_batch_stride = planner.has_residual, strides_of(layer[2])[0]

@@ -14,11 +14,13 @@ ctypedef struct Problem:
     Py_ssize_t input_channel_stride, output_channel_stride
     int itemsize, output_itemsize
     bint is_planar  # Whether a kernel is to take each channel as a plane of its own.
+    bint input_is_near  # Whether a chain keeps it in L2.
     Py_ssize_t team, l2_size
 
 
 cdef int describe_machine(Problem* problem) except -1:
     problem.team, problem.l2_size = planning_threads(), cpu.l2_size()
+    problem.input_is_near = False
 
 
 cdef inline Axis line_of(Py_ssize_t size, Py_ssize_t input_stride,

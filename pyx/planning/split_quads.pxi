@@ -36,7 +36,7 @@ cdef class SplitRow(GemmRow):
         cdef Py_ssize_t blocks = max(1, tiles * self.rows // LEAST_SPLIT_ROWS)
         args.block_rows = max(block_rows(args, problem.l2_size),
                               self.rows * ceil_div(tiles, blocks))
-        args.fetches = furthest(args, problem, operands.size)
+        args.fetches = furthest(args, operands.size)
         if args.fetches == INPUTS:  # The tiles no longer know where they lie.
             args.fetches = WEIGHTS
         split.shift = self.shift(operands.zero_point ^ operands.flip)
