@@ -48,6 +48,16 @@ cdef inline Lanes load_lanes(const char* source, Lanes* like) noexcept nogil:
         return vi_load(source)
 
 
+cdef inline void hold(Lanes* sums, int count) noexcept nogil:
+    """Whatever uses the sums next must not decide their registers, or the loop fills with moves."""
+    cdef int i
+    for i in range(count):
+        if Lanes is vf:
+            sums[i] = in_register(sums[i])
+        else:
+            sums[i] = vi_from_bits(in_register(vf_from_bits(sums[i])))
+
+
 cdef inline void step_tile(Lanes* sums, const char** inputs, Py_ssize_t at, const char* weights,
                            int form, int rows, int vectors, bint narrow) noexcept nogil:
     cdef Lanes[4] panel
@@ -101,6 +111,7 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
             weights += DEPTH_PER_LOAD * vectors * VECTOR_BYTES
             at += 4 * DEPTH_PER_LOAD
         while unrolls and at < unrolled_end:
+            hold(sums, rows * vectors)
             for lane in range(UNROLLED):
                 step_tile(sums, inputs, at + 4 * lane, weights + lane * vectors * VECTOR_BYTES,
                           form, rows, vectors, narrow)
@@ -116,12 +127,7 @@ cdef inline void sum_products(Lanes* sums, Block* b, Py_ssize_t first, int form,
             weights += vectors * VECTOR_BYTES
             at += 4
     b.ahead = ahead
-    # Whatever uses the sums next must not decide their registers, or the loop fills with moves.
-    for row in range(rows * vectors):
-        if Lanes is vf:
-            sums[row] = in_register(sums[row])
-        else:
-            sums[row] = vi_from_bits(in_register(vf_from_bits(sums[row])))
+    hold(sums, rows * vectors)
 
 
 cdef inline bint fits_registers(int form, int rows, int vectors) noexcept nogil:
