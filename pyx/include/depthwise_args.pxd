@@ -13,10 +13,5 @@ ctypedef struct DepthwiseArgs:
     size_t filter  # From the module's `tiles`.
     size_t weights, repeat_pattern
     int tile_rows, tile_columns, itemsize, flip, zero_point
-    bint fetches_ahead, fetches_next_tile
+    bint fetches_ahead
     Py_ssize_t chunk_rows, chunk_columns, band_rows, band_columns, padding_size, repeated_offset
-
-
-cdef inline bint can_fetch_tiles(int stride, int rows, int columns) noexcept nogil:
-    """Whether a float tile gains by prefetching the next. Larger ones ask for too much at once."""
-    return stride == 2 and rows * columns <= 4

@@ -22,14 +22,14 @@ cdef Py_ssize_t tiles_along(const Axis* axis, Py_ssize_t tile) noexcept:
     return longer * ceil_div(least + 1, tile) + (axis.dilation - longer) * ceil_div(least, tile)
 
 
-cdef bint streams_past(const Problem* problem, double cache_size) noexcept:
-    """Whether the input is dense, so that it can be prefetched in address order, and overflows."""
+cdef bint streams_from_memory(const Problem* problem) noexcept:
+    """Whether the input is dense, and so large that prefetching it in address order pays."""
     cdef const Geometry* geometry = &problem.geometry
     cdef Py_ssize_t pixel = problem.groups * geometry.out_channels * problem.itemsize
     cdef double inputs = <double>geometry.batches * geometry.rows.size * geometry.columns.size
     return (not problem.input_is_near and geometry.rows.dilation == geometry.columns.dilation == 1
             and geometry.columns.input_stride == pixel
-            and (inputs + pixels_of(geometry)) * pixel > cache_size)
+            and (inputs + pixels_of(geometry)) * pixel > SHARED_CACHE_BYTES)
 
 
 cdef Problem ungrouped(const Problem* problem) noexcept:
@@ -67,6 +67,8 @@ cdef class DepthwiseRow(Row):
         cdef double loads = products
         if self.size:
             loads = self.groups_along(&geometry.rows) * span(columns, self.columns)
+        if self.columns == 2 and LANES >= 8:  # Measured; few of these tiles meet a border.
+            return products + 0.3 * loads + 1.5 * outputs + taps_of(geometry)
         if self.taps == FLOATS:
             return products + 0.7 * loads + 1.5 * outputs + taps_of(geometry)
         return products + 2.5 * loads + 5 * outputs + 10
@@ -82,9 +84,9 @@ cdef class DepthwiseRow(Row):
         if (self.taps != FLOATS or geometry.rows.stride != 2 or problem.input_is_near
                 or moved <= problem.l2_size):
             return cycles
-        # At that stride, tiles wait on inputs that L2 does not hold.
-        return cycles + moved * (
-            0.04 if can_fetch_tiles(self.stride, self.rows, self.columns) else 0.06)
+        # At that stride, tiles wait on inputs that L2 does not hold. Only a narrow one reads them
+        # nearly enough in address order for the hardware to fetch ahead.
+        return cycles + moved * (0.04 if self.columns <= 2 else 0.07)
 
     cdef int band_dimension(self) noexcept:
         return 2
@@ -157,8 +159,7 @@ cdef class DepthwiseRow(Row):
         args.weights, args.repeat_pattern = operands.weights, operands.repeat_pattern
         args.stage, args.epilogue = operands.stage, operands.epilogue
         args.flip, args.zero_point = operands.flip, operands.zero_point
-        args.fetches_ahead = streams_past(problem, SHARED_CACHE_BYTES)
-        args.fetches_next_tile = not args.fetches_ahead and streams_past(problem, problem.l2_size)
+        args.fetches_ahead = self.columns > 2 and streams_from_memory(problem)
         args.repeated_offset = self.lay_out_staging(&args)
         cdef Py_ssize_t working_size = args.repeated_offset + self.lay_out_repeats(&args)
         cdef Sharing sharing = self.sharing(problem)

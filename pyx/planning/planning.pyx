@@ -2,7 +2,7 @@
 
 from chain_args cimport MOST_LINKS, ChainArgs, Link
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from depthwise_args cimport LEAST_PART, DepthwiseArgs, can_fetch_tiles
+from depthwise_args cimport LEAST_PART, DepthwiseArgs
 from epilogue cimport Epilogue
 from gemm_args cimport (COPY, FLIP, FLIP_AND_WIDEN, FLOATS, FROM_HALF, INPUTS, OUTPUTS, PAIRS,
                         QUADS, WEIGHTS, GemmArgs)

@@ -60,6 +60,12 @@ def test_heights_and_widths_from_one(rng, kind, size, stride, types):
             assert_close(y, crop.expected, tolerance(name), (name, crop))
 
 
+@pytest.mark.parametrize(("size", "stride"), [*TILED, (7, 1), (7, 2)])
+def test_depthwise_tiles_that_meet_no_border(rng, size, stride):
+    shape, options = (1, 13, 50, 32), {"stride": stride, "padding": "same", "activation": "relu6"}
+    random_layer(rng, "depthwise", "f32", shape, size, **options).check(sides=SIDES)
+
+
 @pytest.mark.parametrize("types", ["f32", "f16", "u8_per_channel", "s8"])
 @pytest.mark.parametrize("multiplier", [2, 3, 19])
 def test_depth_multipliers(rng, multiplier, types):

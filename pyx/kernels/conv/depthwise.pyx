@@ -3,7 +3,7 @@
 This file reduces a window to undilated views with one filter a channel; the tiles do the rest.
 """
 
-from depthwise_args cimport DepthwiseArgs as Args, can_fetch_tiles
+from depthwise_args cimport DepthwiseArgs as Args
 from epilogue cimport FINISH_BYTES, Results
 from libc.math cimport INFINITY
 from libc.string cimport memset

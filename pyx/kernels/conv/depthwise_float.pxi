@@ -6,14 +6,12 @@ ctypedef struct Tiles:
     char** outputs
     const vf* weights  # For each vector of channels: the bias, then the taps.
     Py_ssize_t count, input_step, output_step  # Adjacent tiles that the tables serve.
+    bint is_inner  # No input is missing, so that these two strides find them all from the first.
+    Py_ssize_t row_stride, column_stride
     # Cursors that run through the next strip in address order, since the hardware loses track of
     # a tile's many streams from memory. NULL for tensors that a cache may hold.
     const char* next_inputs
     const char* next_outputs
-    # The same for the next tile, in each of its rows, for tensors in the shared cache.
-    const char* next_tile
-    const char* next_results
-    Py_ssize_t input_pitch, output_pitch
     Py_ssize_t channels, height, width, stride
     float low, high
     int itemsize
@@ -110,15 +108,6 @@ cdef inline const char* fetch_ahead(const char* cursor, int size) noexcept nogil
     return cursor + size
 
 
-cdef inline const char* fetch_rows(const char* cursor, int rows, Py_ssize_t pitch,
-                                   int size) noexcept nogil:
-    cdef int row, line
-    for row in range(rows):
-        for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
-            prefetch(cursor + row * pitch + line * CACHE_LINE)
-    return cursor + size
-
-
 cdef inline void float_vector(Tiles* t, const vf* weights, Py_ssize_t input_at,
                               Py_ssize_t output_at, Part part, int size,
                               int stride, int rows, int columns) noexcept nogil:
@@ -130,10 +119,6 @@ cdef inline void float_vector(Tiles* t, const vf* weights, Py_ssize_t input_at,
         i = rows * columns * LANES * part.itemsize
         t.next_inputs = fetch_ahead(t.next_inputs, i * stride * stride)
         t.next_outputs = fetch_ahead(t.next_outputs, i)
-    if can_fetch_tiles(stride, rows, columns) and t.next_tile != NULL:
-        i = columns * LANES * part.itemsize
-        t.next_tile = fetch_rows(t.next_tile, (rows - 1) * stride + size, t.input_pitch, i * stride)
-        t.next_results = fetch_rows(t.next_results, rows, t.output_pitch, i)
     if size == 0:
         sum_any_filter(sums, t, weights + 1, input_at, part, columns)
     elif size == 3 and REGISTERS == 32:
@@ -147,16 +132,59 @@ cdef inline void float_vector(Tiles* t, const vf* weights, Py_ssize_t input_at,
         store_part(outputs[i] + output_at, vf_clamp(sums[i], low, high), part)
 
 
+cdef inline void sum_inner(vf* sums, const char* corner, Py_ssize_t row_stride,
+                           Py_ssize_t column_stride, const vf* taps, Py_ssize_t height, int size,
+                           int stride, int rows, int columns) noexcept nogil:
+    """As sum_by_filter_row, but without the table, which doubles the loads."""
+    cdef int x, row, span = (columns - 1) * stride + size
+    cdef int group = span if span <= 6 else 4  # Columns whose offsets stay in registers.
+    cdef const char* source
+    cdef Py_ssize_t _
+    cdef vf[7] weights
+    for _ in range(height):
+        for x in range(size):
+            weights[x] = in_register(taps[x])
+        for row in range(rows):
+            source = corner + row * stride * row_stride
+            for x in range(span):
+                if x % group == 0:
+                    source = opaque(source + group * column_stride if x else source)
+                feed_row(sums + row * columns,
+                         in_register(vf_load(source + x % group * column_stride)), weights, x, size,
+                         stride, columns, False)
+        corner, taps = opaque(corner + row_stride), taps + size
+
+
+cdef inline void inner_tiles(const Tiles* t, int size, int stride, int rows,
+                             int columns) noexcept nogil:
+    """Of float32 channels in whole vectors."""
+    cdef Py_ssize_t row_stride = t.row_stride, column_stride = t.column_stride
+    cdef Py_ssize_t tile, at, _, height = 3 if size == 3 else t.height
+    cdef char** outputs = t.outputs
+    cdef const char* corner
+    cdef const vf* weights
+    cdef vf[18] sums
+    cdef vf low, high
+    cdef int i
+    for tile in range(t.count):
+        corner, weights, at = t.inputs[0] + tile * t.input_step, t.weights, tile * t.output_step
+        for _ in range(t.channels // LANES):
+            for i in range(rows * columns):
+                sums[i] = weights[0]
+            sum_inner(sums, corner, row_stride, column_stride, weights + 1, height, size, stride,
+                      rows, columns)
+            low, high = vf_set(t.low), vf_set(t.high)
+            for i in range(rows * columns):
+                vf_store(outputs[i] + at, vf_clamp(sums[i], low, high))
+            corner, at = corner + VECTOR_BYTES, at + VECTOR_BYTES
+            weights += 1 + size * size
+
+
 cdef inline void float_tiles_of(Tiles* t, int itemsize, int size, int stride, int rows,
                                 int columns) noexcept nogil:
     cdef Py_ssize_t tile, vector, at, whole = t.channels // LANES, rest = t.channels % LANES
     cdef Py_ssize_t packed = 1 + t.height * t.width
-    cdef const char* first_inputs = t.next_tile
-    cdef const char* first_results = t.next_results
     for tile in range(t.count):
-        if can_fetch_tiles(stride, rows, columns) and first_inputs != NULL:
-            t.next_tile = first_inputs + tile * t.input_step
-            t.next_results = first_results + tile * t.output_step
         for vector in range(whole):
             at = vector * LANES * itemsize
             float_vector(t, t.weights + vector * packed, tile * t.input_step + at,
@@ -175,7 +203,11 @@ cdef inline void float_tiles_of(Tiles* t, int itemsize, int size, int stride, in
 
 cdef inline void float_tiles(Tiles* t, int size, int stride, int rows,
                              int columns) noexcept nogil:
-    if t.itemsize == 4:
+    # Tiles for 32 registers make so few loads that only the smallest gains.
+    cdef bint may_be_inner = size != 0 and (REGISTERS == 16 or columns <= 2)
+    if may_be_inner and t.is_inner and t.itemsize == 4 and t.channels % LANES == 0:
+        inner_tiles(t, size, stride, rows, columns)
+    elif t.itemsize == 4:
         float_tiles_of(t, 4, size, stride, rows, columns)
     else:
         float_tiles_of(t, 2, size, stride, rows, columns)
@@ -230,8 +262,7 @@ cdef inline void filter_floats(const Args* args, const View* view, char* space, 
     t.weights = <const vf*>args.weights + view.channels.start // LANES * (1 + t.height * t.width)
     t.input_step = step * view.columns.input_stride
     t.output_step = columns * view.columns.output_stride
-    t.input_pitch, t.output_pitch = view.rows.input_stride, view.rows.output_stride
-    t.next_tile = t.next_results = NULL
+    t.row_stride, t.column_stride = view.rows.input_stride, view.columns.input_stride
     t.channels = view.channels.end - view.channels.start
     t.low, t.high, t.itemsize = args.epilogue.low, args.epilogue.high, args.itemsize
     if args.epilogue.residual:  # The clamp comes after it.
@@ -248,11 +279,8 @@ cdef inline void filter_floats(const Args* args, const View* view, char* space, 
         while x < view.x.end:
             left = x * view.columns.stride - view.columns.pad
             t.count = 1
-            if can_fetch_tiles(stride, rows, columns) and args.fetches_next_tile:
-                t.next_tile = (view.input + top * t.input_pitch
-                               + (left + reach) * view.columns.input_stride)
-                t.next_results = (view.output + y * t.output_pitch
-                                  + (x + columns) * view.columns.output_stride)
+            t.is_inner = (whole_rows and left >= 0 and left + reach <= x_in.end
+                          and not args.fetches_ahead)
             if whole_rows and left >= 0 and left + step + reach <= x_in.end:
                 t.count += (x_in.end - reach - left) // step
             point_at_tile(&t, view, y_in, x_in, y, x, space, discard, size, stride, rows, columns)
@@ -309,6 +337,10 @@ cdef void float_3x3_s2_1x4(const Args* args, const View* view, char* space) noex
     filter_floats(args, view, space, 3, 2, 1, 4)
 
 
+cdef void float_3x3_s2_2x2(const Args* args, const View* view, char* space) noexcept nogil:
+    filter_floats(args, view, space, 3, 2, 2, 2)
+
+
 cdef void float_3x3_s1_3x6(const Args* args, const View* view, char* space) noexcept nogil:
     filter_floats(args, view, space, 3, 1, 3, 6)
 
@@ -331,6 +363,7 @@ cdef offer_float_tiles():
         offer((1, 5, 1, 2, 7), float_5x5_s1_2x7)
     offer((1, 3, 1, 2, 4), float_3x3_s1_2x4)
     offer((1, 3, 2, 1, 7), float_3x3_s2_1x7)
+    offer((1, 3, 2, 2, 2), float_3x3_s2_2x2)
     offer((1, 5, 1, 2, 4), float_5x5_s1_2x4)
     offer((1, 5, 2, 1, 7), float_5x5_s2_1x7)
     offer((1, 7, 2, 1, 7), float_7x7_s2_1x7)
