@@ -112,3 +112,26 @@ def test_a_tensor_that_folding_would_remove_can_be_asked_for():
     np.testing.assert_array_equal(results["padded"], np.pad(image, BORDER))
     assert results["linear"].min() < 0
     np.testing.assert_array_equal(results["y"], results["linear"].clip(0))
+
+
+@pytest.mark.parametrize(
+    ("average", "side", "layers"),
+    [
+        (lambda b, x: b.mean(x, (1, 2), True), 24, 2),
+        (lambda b, x: b.mean(x, (1, 2), True), 8, 1),
+        (lambda b, x: b.pool(x, "average", (24, 24)), 24, 2),
+        (lambda b, x: b.pool(x, "average", (24, 24), stride=(24, 24), padding="same"), 24, 2),
+        (lambda b, x: b.pool(x, "average", (24, 24), padding="same"), 24, 1),
+        (
+            lambda b, x: b.pool(x, "average", (24, 24), stride=(24, 24), padding=((1, 0),) * 2),
+            24,
+            1,
+        ),
+        (lambda b, x: b.pool(x, "average", (24, 24), activation=(0, 6)), 24, 1),
+    ],
+)
+def test_a_large_image_is_averaged_by_rows(average, side, layers):
+    x = floats(2, side, side, 20)
+    split, whole = (sketch(lambda b, x: {"y": average(b, x)}, x, on) for on in (True, False))
+    assert len(split.plan(x.shape).layers) == layers
+    np.testing.assert_allclose(split(x), whole(x), atol=1e-6)
