@@ -30,6 +30,7 @@ ctypedef struct GemmArgs:
     size_t weights, bias
     Py_ssize_t input_group_stride, output_group_stride
     Py_ssize_t segments, depth, block_rows, block_depth
+    Py_ssize_t block_segments  # How many a pass takes, or 0 for all.
     Py_ssize_t tap_size  # One group's bytes in an input pixel.
     Py_ssize_t inner_start, inner_end  # The output columns that meet no padding.
     Py_ssize_t zeros_size, patches_offset, patch_size

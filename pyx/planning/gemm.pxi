@@ -92,11 +92,25 @@ cdef Py_ssize_t block_depth(const GemmArgs* args, Py_ssize_t l2_size) noexcept:
     return round_up(ceil_div(args.depth, ceil_div(args.depth, BLOCK_DEPTH)), 16)
 
 
+cdef Py_ssize_t block_segments(const GemmArgs* args, Py_ssize_t l2_size) noexcept:
+    """Likewise a few taps at a time, where a panel of all of them would crowd L2."""
+    cdef Py_ssize_t panel_size = args.segments * args.depth * args.vectors * VECTOR_BYTES
+    if (args.form != FLOATS or args.conversion != COPY or panel_size <= l2_size // 4
+            or args.geometry.out_channels <= args.vectors * LANES
+            or pixels_of(&args.geometry) <= args.tile_rows):
+        return 0
+    cdef Py_ssize_t blocks = ceil_div(args.segments, max(1, 3 * BLOCK_DEPTH // 2 // args.depth))
+    return ceil_div(args.segments, blocks) if blocks > 1 else 0
+
+
 cdef Py_ssize_t block_rows(const GemmArgs* args, Py_ssize_t l2_size) noexcept:
     """Activations stay in L1 while few weights pass them. Many weights come from far away, so
     then each panel should meet as many rows as L2 holds."""
-    cdef Py_ssize_t row_size = 4 * max(1, args.segments * args.block_depth)
     cdef bint are_few = 4 * args.segments * args.depth * args.geometry.out_channels < l2_size // 8
+    cdef Py_ssize_t segments = args.block_segments or args.segments
+    if not (are_few or args.patch_size):  # Neighbours read the same pixels, in place.
+        segments = min(segments, args.geometry.rows.stride * args.geometry.columns.stride + 1)
+    cdef Py_ssize_t row_size = 4 * max(1, segments * args.block_depth)
     cdef Py_ssize_t budget = L1_BUDGET if are_few else l2_size // 4, most = 16 if are_few else 40
     cdef Py_ssize_t tiles = max(2, min(budget // (row_size * args.tile_rows), most))
     cdef Py_ssize_t all_tiles = ceil_div(pixels_of(&args.geometry), args.tile_rows)
@@ -106,7 +120,7 @@ cdef Py_ssize_t block_rows(const GemmArgs* args, Py_ssize_t l2_size) noexcept:
 cdef int furthest(const GemmArgs* args, Py_ssize_t weights_size) noexcept:
     """What to prefetch: the weights unless they are few, and then the wider of the two tensors."""
     cdef Py_ssize_t pixel = args.geometry.out_channels * args.output_itemsize
-    if args.block_depth < args.depth:
+    if args.block_depth < args.depth or args.block_segments:
         return NAMED_WEIGHTS
     if weights_size > 4 * L1_BUDGET:
         return WEIGHTS
@@ -207,6 +221,7 @@ cdef class GemmRow(Row):
         find_inner_columns(&args)
         lay_out_rows(&args, problem.itemsize, self.reads_segments and not args.row_sum_factor)
         args.block_depth = block_depth(&args, problem.l2_size)
+        args.block_segments = block_segments(&args, problem.l2_size)
         args.block_rows = block_rows(&args, problem.l2_size)
         args.patches_offset = args.zeros_size + round_up(
             args.block_rows * (8 * args.segments + 12), 64)

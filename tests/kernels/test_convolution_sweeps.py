@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import armcore as ac
 from armcore import reference
 from armcore.ops.matmul.requantize import ACCUMULATORS
+from armcore.runtime import cpu
 from armcore.scheduler import Hints
 from tests.support import SIDES, assert_close, assert_same_bits, guarded, surrounded, thinned
 from tests.support.convolutions import (
@@ -92,6 +93,15 @@ def test_groups(rng, groups, depth, width, types):
 )
 def test_depths_beyond_one_cache_block(rng, shape, size, width, types):
     random_layer(rng, "conv", types, shape, size, width, padding="same", activation="relu").check()
+
+
+@pytest.mark.parametrize(("channels", "size", "groups"), [(200, 3, 1), (30, 7, 1), (800, 2, 2)])
+def test_taps_taken_a_few_at_a_time(rng, monkeypatch, channels, size, groups):
+    """As they are where a panel overflows the cache. With 30 channels, a filter row is one."""
+    monkeypatch.setattr(cpu, "l2_size", lambda: 1 << 16)
+    options = {"stride": 2, "padding": "same", "activation": "relu"}
+    shape = (2, 11, 9, channels)
+    random_layer(rng, "conv", "f32", shape, size, 70, groups=groups, **options).check(family="gemm")
 
 
 @every_type

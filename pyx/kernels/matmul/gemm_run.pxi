@@ -44,39 +44,52 @@ cdef void sum_rows(int* terms, const Block* block, const Args* args) noexcept no
 
 
 cdef inline void aim_at_panel(Block* b, const Args* args, const char* weights, Py_ssize_t channel,
-                              Range channels) noexcept nogil:
-    """The one that starts at `channel`, from the depth that `b` has reached."""
+                              Range channels, Py_ssize_t done) noexcept nogil:
+    """The one that starts at `channel`, from the units of depth that are `done`."""
     cdef Py_ssize_t vector_size = args.segments * args.depth * VECTOR_BYTES
-    cdef Py_ssize_t reached = b.input_offset // 4 * VECTOR_BYTES
+    cdef Py_ssize_t reached = done * VECTOR_BYTES
     b.columns = <int>min(<Py_ssize_t>args.vectors * LANES, channels.end - channel)
     b.vectors = <int>ceil_div(b.columns, LANES)
     b.weights = weights + channel // LANES * vector_size + reached * b.vectors
     b.output_offset = channel * b.itemsize
     b.ahead = b.weights + b.vectors * vector_size
     if channel + b.columns == channels.end:  # The first panel comes next, a block further down.
-        reached += b.depth * VECTOR_BYTES
+        reached += b.segments * b.depth * VECTOR_BYTES
         b.ahead = (weights + channels.start // LANES * vector_size
                    + (reached * args.vectors if reached < vector_size else 0))
 
 
-cdef void sum_early_depth(Block* b, const Args* args, Py_ssize_t first_vector,
-                          Range channels) noexcept nogil:
-    """Leaves the sums of all but the last block of depth in the outputs, and `b` at that block."""
-    cdef Py_ssize_t channel, vector, start = 0, vector_size = args.depth * VECTOR_BYTES
-    cdef const char* weights = <const char*>args.weights + first_vector * vector_size
-    b.low, b.high, b.has_residual, b.depth = -INFINITY, INFINITY, False, args.block_depth
-    while start + args.block_depth < args.depth:
-        channel, b.input_offset = channels.start, 4 * start
+cdef inline void aim_at_depth(Block* b, const Args* args, Py_ssize_t done) noexcept nogil:
+    """A block of depth is some whole segments, or else a part of the only one."""
+    cdef Py_ssize_t first = done // args.depth
+    if args.block_segments:
+        b.inputs = <const char**>(b.outputs + args.block_rows) + first * args.block_rows
+        b.segments = min(args.block_segments, args.segments - first)
+    else:
+        b.input_offset, b.depth = 4 * done, min(args.block_depth, args.depth - done)
+
+
+cdef Py_ssize_t sum_early_depth(Block* b, const Args* args, Py_ssize_t first_vector,
+                                Range channels) noexcept nogil:
+    """Leaves the sums of all but the last block of depth in the outputs, and `b` at that block.
+    Returns the depth before it."""
+    cdef Py_ssize_t channel, vector, done = 0, depth = args.segments * args.depth
+    cdef const char* weights = <const char*>args.weights + first_vector * depth * VECTOR_BYTES
+    b.low, b.high, b.has_residual = -INFINITY, INFINITY, False
+    aim_at_depth(b, args, 0)
+    while done + b.segments * b.depth < depth:
+        channel = channels.start
         while channel < channels.end:
             vector = channel // LANES
-            aim_at_panel(b, args, weights, channel, channels)
-            b.table = RESUMED if start else (
+            aim_at_panel(b, args, weights, channel, channels, done)
+            b.table = RESUMED if done else (
                 <const char*>args.bias + (first_vector + vector) * VECTOR_BYTES)
             multiply(b)
             channel += b.columns
-        start += args.block_depth
+        done += b.segments * b.depth
+        aim_at_depth(b, args, done)
     b.low, b.high, b.has_residual = args.epilogue.low, args.epilogue.high, args.epilogue.residual
-    b.depth, b.input_offset = args.depth - start, 4 * start
+    return done
 
 
 cdef void run(const void* configured, const Window* window, char** tensors,
@@ -88,7 +101,7 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                                 shape.batches * shape.rows.out_size * shape.columns.out_size)
     cdef Py_ssize_t vector_size = args.segments * args.depth * VECTOR_BYTES
     cdef Py_ssize_t group_vectors = ceil_div(shape.out_channels, LANES)
-    cdef Py_ssize_t group, pixel, channel, finished, vector
+    cdef Py_ssize_t group, pixel, channel, finished, vector, done = 0
     cdef char* space = thread.working_space
     cdef bint fetches_sources = args.fetches == INPUTS and args.conversion != COPY
     cdef const char* sources
@@ -110,20 +123,21 @@ cdef void run(const void* configured, const Window* window, char** tensors,
         pixel = pixels.start
         while pixel < pixels.end:
             b.rows = min(args.block_rows, pixels.end - pixel)
+            b.inputs = <const char**>(b.outputs + args.block_rows)
             gather(&b, space + args.patches_offset, space, args,
                    tensors[1] + group * args.input_group_stride,
                    tensors[0] + group * args.output_group_stride, pixel)
             if args.row_sum_factor:
                 sum_rows(<int*>b.row_terms, &b, args)
-            if args.block_depth < args.depth:
-                sum_early_depth(&b, args, group * group_vectors, channels)
+            if args.block_depth < args.depth or args.block_segments:
+                done = sum_early_depth(&b, args, group * group_vectors, channels)
             channel = finished = channels.start
             sources = tensors[1] + (pixel + b.rows) * shape.columns.input_stride
             while channel < channels.end:
                 vector = group * group_vectors + channel // LANES
                 aim_at_panel(&b, args, <const char*>args.weights
-                             + group * group_vectors * vector_size, channel, channels)
-                if b.input_offset:
+                             + group * group_vectors * vector_size, channel, channels, done)
+                if done:
                     b.table = RESUMED
                 elif args.bias:
                     b.table = <const char*>args.bias + vector * VECTOR_BYTES

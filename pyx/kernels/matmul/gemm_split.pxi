@@ -190,7 +190,7 @@ cdef void run_split(const void* configured, const Window* window, char** tensors
             outliers, channel = split_block(split, &b, space), channels.start
             while channel < channels.end:
                 aim_at_panel(&b, args, <const char*>args.weights
-                             + first_vector * args.depth * VECTOR_BYTES, channel, channels)
+                             + first_vector * args.depth * VECTOR_BYTES, channel, channels, 0)
                 b.table = (<const char*>args.stage.table
                            + (first_vector + channel // LANES) * PLANES * VECTOR_BYTES)
                 if b.vectors == 2:
