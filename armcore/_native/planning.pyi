@@ -88,6 +88,10 @@ class GemmRow:
 class SplitRow(GemmRow):
     def shift(self, zero_point: int) -> int: ...
 
+class FoldedRow(GemmRow):
+    channels: int
+    def __init__(self, taps: int) -> None: ...
+
 class AmxRow(GemmRow):
     kind: int
     def __init__(self, kind: int) -> None: ...

@@ -23,6 +23,11 @@ cdef enum:
     OUTPUTS
     NAMED_WEIGHTS  # As WEIGHTS, where the next do not follow on: the Block's `ahead` names them.
 
+cdef enum:
+    # The tile of gemm_folded.pxi.
+    FOLDED_ROWS = 8
+    FOLDED_CHANNELS = 4
+
 ctypedef struct GemmArgs:
     Geometry geometry  # Its channel counts are one group's.
     Stage stage

@@ -104,6 +104,16 @@ def test_taps_taken_a_few_at_a_time(rng, monkeypatch, channels, size, groups):
     random_layer(rng, "conv", "f32", shape, size, 70, groups=groups, **options).check(family="gemm")
 
 
+@pytest.mark.parametrize("types", QUANTIZED_TYPES)
+def test_very_few_8_bit_outputs(rng, types):
+    cases = [(32, 1, 4), (20, 1, 3), (7, 1, 2), (5, 3, 4), (16, 3, 1), (200, 1, 4)]
+    for (channels, size, width), rounding in zip(cases, itertools.cycle(ROUNDINGS)):
+        activation = "hard_swish" if width == 3 else None
+        options = {"padding": "same", "rounding": rounding, "activation": activation}
+        layer = random_layer(rng, "conv", types, (2, 7, 11, channels), size, width, **options)
+        layer.check(family="gemm", sides=SIDES)
+
+
 @every_type
 @every_kind
 def test_without_bias(rng, kind, types):

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from armcore.ops.conv.depthwise_kernels import depthwise_table
 from armcore.ops.conv.direct_kernels import DIRECT
+from armcore.ops.conv.folded_kernels import folded_table
 from armcore.ops.conv.geometry import Padding, Pair, as_padding, as_pair, output_size
 from armcore.ops.conv.grouped_kernels import GROUPED
 from armcore.ops.conv.layer import Filter, TableRow
@@ -94,7 +95,7 @@ class Convolve(Grouped, AnyStrides):
         rows: list[TableRow] = [*gemm_table(), *winograd_table(), *integer_winograd_table()]
         if self.groups > 1:
             return [*rows, *depthwise_table(), *GROUPED, PLANAR, mixing_row()]
-        return [*rows, DIRECT, PLANAR, mixing_row()]
+        return [*rows, *folded_table(), DIRECT, PLANAR, mixing_row()]
 
 
 class ConvolveDepthwise(_Sliding, AnyStrides):

@@ -18,6 +18,7 @@ include "gemm_conversions.pxi"
 include "gemm_gather.pxi"
 include "gemm_run.pxi"
 include "gemm_split.pxi"
+include "gemm_folded.pxi"
 
 
 def tile_fits(int form, int rows, int vectors):

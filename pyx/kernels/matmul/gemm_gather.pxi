@@ -2,7 +2,7 @@
 # can read the input as it is, and otherwise converted into working space, a block at a time.
 # Needs what gemm_conversions.pxi defines.
 
-from gemm_args cimport COPY, FLIP
+from gemm_args cimport COPY, FLIP, FLIP_AND_WIDEN
 
 
 cdef inline char* convert(char* target, const char* source, Py_ssize_t size, const char* limit,
@@ -109,6 +109,11 @@ cdef inline void stage_run_as(char* patches, const Args* args, const Run* run,
                     i = flip_pieces(patches, pitch, source, step, limit, i, run.inner.end, flip, 1)
                 elif conversion == FLIP and step > 0 and size <= 32 < VECTOR_BYTES:
                     i = flip_pieces(patches, pitch, source, step, limit, i, run.inner.end, flip, 2)
+                elif conversion == FLIP_AND_WIDEN and 2 * size <= VECTOR_BYTES:
+                    while i < run.inner.end and source + i * step + VECTOR_BYTES <= limit:
+                        vi_store(patches + i * pitch,
+                                 vi_widen(vb_xor(flip, vb_load(source + i * step)), 0))
+                        i += 1
                 for i in range(i, run.inner.end):
                     convert(patches + i * pitch, source + i * step, size, limit, flip, conversion)
                 i = run.inner.end
