@@ -259,7 +259,7 @@ cdef bint is_worth_joining(list before, list after, Py_ssize_t l2_size, Py_ssize
     """Whether two chains, which may be single layers, do better as one."""
     cdef list layers = before + after
     last = before[len(before) - 1]
-    if len(layers) > MOST_LINKS or not passes_on_too_much(last, l2_size) or must_lead(after[0]):
+    if len(layers) > MOST_LINKS or must_lead(after[0]):
         return False
     if not (len(before) > 1 or can_run_bands(last)):
         return False
@@ -306,13 +306,20 @@ cdef list depthwise_blocks(list layers, Py_ssize_t l2_size):
 
 
 def fuse(list layers not None, Py_ssize_t l2_size):
-    cdef Py_ssize_t start = 0, team = planning_threads()
-    cdef list block, joined = [], fused = []
-    for block in depthwise_blocks(layers, l2_size):
-        if joined and is_worth_joining(joined[len(joined) - 1], block, l2_size, team):
-            block = joined.pop() + block
-        joined.append(block)
-    for block in joined:
+    """Joins across the largest tensors first, so that those which are stored are the small ones."""
+    cdef Py_ssize_t start = 0, index, before, team = planning_threads()
+    cdef list block, blocks = depthwise_blocks(layers, l2_size), seams = [], fused = []
+    for index in range(1, len(blocks)):
+        block = blocks[index - 1]
+        if passes_on_too_much(block[len(block) - 1], l2_size):
+            seams.append((-passed_on(block[len(block) - 1]), index))
+    for _, index in sorted(seams):
+        before = index - 1
+        while not blocks[before]:
+            before -= 1
+        if is_worth_joining(blocks[before], blocks[index], l2_size, team):
+            blocks[before], blocks[index] = blocks[before] + blocks[index], []
+    for block in blocks:
         if len(block) > 1:
             fused.append((start, start + len(block), chain(block, l2_size)))
         start += len(block)
