@@ -1,6 +1,7 @@
 import csv
 import json
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -177,3 +178,25 @@ def test_no_case_is_defined_in_the_script_that_races_it(tmp_path):
     """A contender's process could not import it from __main__."""
     cases = [case for race in engines.races(tmp_path).values() for case in race.cases]
     assert cases and engines.__name__ not in {type(case).__module__ for case in cases}
+
+
+@pytest.mark.parametrize(
+    ("target", "avx_vnni", "is_held"),
+    [
+        ("avx2", False, True),
+        ("avx512bw", False, True),
+        ("avx2", True, False),
+        ("avx512", False, False),
+    ],
+)
+def test_onnx_runtime_is_slowed_only_without_vnni(monkeypatch, target, avx_vnni, is_held):
+    pytest.importorskip("onnxruntime")
+    peer = Entrant("ONNX Runtime", "onnxruntime").module()
+    cpu = SimpleNamespace(
+        runnable_targets=lambda: ["portable", target], known_engines=lambda: {"avx_vnni": avx_vnni}
+    )
+    monkeypatch.setattr(peer, "native", cpu)
+    entries = {}
+    monkeypatch.setattr(peer.ort.SessionOptions, "add_session_config_entry", entries.__setitem__)
+    peer.prepare(typed(LAYERS, "int8")[2], 1)
+    assert entries == ({"session.x64quantprecision": "1"} if is_held else {})

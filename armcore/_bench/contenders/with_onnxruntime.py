@@ -21,6 +21,7 @@ from armcore._bench.contenders import Prepared
 from armcore._bench.layer import Layer
 from armcore._bench.net import to_signed, to_unsigned
 from armcore._bench.network import Network, Tensors
+from armcore._native import scheduler as native
 from armcore.graph.onnx.messages import ModelProto
 from armcore.runtime.tensor import Array
 
@@ -30,9 +31,10 @@ ort.disable_telemetry_events()
 
 def prepare(case: Case, threads: int, *, as_installed: bool = False) -> Prepared:
     options = _options(threads)
-    # Without VNNI its 8-bit products saturate. A depthwise layer's never do, and would be slowed.
+    # Its exact mode can halve its speed, so it is only for products that would saturate. A
+    # depthwise layer's never do.
     is_depthwise = isinstance(case, Layer) and case.depthwise and case.outputs == case.channels
-    if not (as_installed or is_depthwise):
+    if not (as_installed or is_depthwise or _has_vnni()):
         options.add_session_config_entry("session.x64quantprecision", "1")
     if isinstance(case, Network) and case.format != "builtin":
         return _file(case, options)
@@ -46,6 +48,11 @@ def prepare(case: Case, threads: int, *, as_installed: bool = False) -> Prepared
     if isinstance(case, Layer):
         return _blocked_layer(model, options, x)
     return _bound(_session(model, options), {"input": x})
+
+
+def _has_vnni() -> bool:
+    """Of the CPU, whichever target armcore was told to use."""
+    return "avx512" in native.runnable_targets() or native.known_engines().get("avx_vnni", False)
 
 
 def _options(threads: int) -> ort.SessionOptions:
