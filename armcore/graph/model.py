@@ -95,8 +95,11 @@ class Model:
     ) -> dict[str, np.ndarray]:
         """The tensors named in `outputs`, from those in `inputs`. Both may name any of
         `tensor_names()`, and inputs that are not needed may be left out."""
-        names = self._requested(outputs)
-        return dict(zip(names, self._run(inputs, self._initial_state, names), strict=True))
+        names = self._output_names if outputs is None else self._requested(outputs)
+        results = self._run(inputs, self._initial_state, names)
+        if len(names) == 1:  # A small network's call would notice the cost of zip.
+            return {names[0]: results[0]}
+        return dict(zip(names, results, strict=True))
 
     def stream(self) -> Stream:
         """A caller of this model that keeps its variables from one call to the next."""

@@ -48,6 +48,14 @@ def test_channel_tails(rng, kind, types):
         layer.check(sides=SIDES)
 
 
+@pytest.mark.parametrize("types", ["f32", "f16", "u8", "s8_per_channel"])
+@pytest.mark.parametrize(("width", "size"), [(1, (9, 1)), (1, (4, 3)), (2, (5, 1))])
+def test_a_signal_of_one_output_column(rng, types, width, size):
+    keywords = {"stride": (1, 2), "padding": "same"}
+    layer = random_layer(rng, "depthwise", types, (2, 13, width, 37), size, **keywords)
+    layer.check(sides=SIDES)
+
+
 @pytest.mark.parametrize("types", ["f32", "s8_per_channel"])
 @pytest.mark.parametrize(("size", "stride"), TILED)
 @every_kind

@@ -326,7 +326,10 @@ cdef void float_7x7_s1_1x7(const Args* args, const View* view, char* space) noex
 
 
 cdef void float_native(const Args* args, const View* view, char* space) noexcept nogil:
-    filter_floats(args, view, space, 0, 0, 1, 7)
+    if view.columns.out_size == 1:  # A signal that runs down the rows, as in TFLite's audio models.
+        filter_floats(args, view, space, 0, 0, 1, 1)
+    else:
+        filter_floats(args, view, space, 0, 0, 1, 7)
 
 
 cdef void float_3x3_s1_1x7(const Args* args, const View* view, char* space) noexcept nogil:

@@ -251,7 +251,10 @@ cdef void quad_5x5_s2_1x7(const Args* args, const View* view, char* space) noexc
 
 
 cdef void quad_native(const Args* args, const View* view, char* space) noexcept nogil:
-    filter_integers(args, view, space, 4, 0, 0, 1, 7)
+    if view.columns.out_size == 1:
+        filter_integers(args, view, space, 4, 0, 0, 1, 1)
+    else:
+        filter_integers(args, view, space, 4, 0, 0, 1, 7)
 
 
 cdef void pair_3x3_s1_2x4(const Args* args, const View* view, char* space) noexcept nogil:
@@ -271,7 +274,10 @@ cdef void pair_5x5_s2_1x7(const Args* args, const View* view, char* space) noexc
 
 
 cdef void pair_native(const Args* args, const View* view, char* space) noexcept nogil:
-    filter_integers(args, view, space, 2, 0, 0, 1, 7)
+    if view.columns.out_size == 1:
+        filter_integers(args, view, space, 2, 0, 0, 1, 1)
+    else:
+        filter_integers(args, view, space, 2, 0, 0, 1, 7)
 
 
 cdef offer_integer_tiles():
