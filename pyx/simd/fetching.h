@@ -2,7 +2,8 @@
 #pragma once
 #include "simd.h"
 
-#ifdef __AVX512F__ /* Every such CPU has the instruction, though the target's flags omit it. */
+/* Every such CPU has the instruction, though the target's flags omit it. Clang lacks "%a". */
+#if defined(__AVX512F__) && !defined(__clang__)
 OP void prefetch_to_write(const void *p) { __asm__("prefetchw %a0" : : "p"(p)); }
 #else
 OP void prefetch_to_write(const void *p) { __builtin_prefetch(p, 1, 3); }
