@@ -8,9 +8,7 @@ Needs rapidocr and onnxruntime. The processes take turns, and must read the same
 from __future__ import annotations
 
 import argparse
-import compileall
 import json
-import os
 import resource
 import statistics
 import subprocess
@@ -21,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import armcore
+from benchmarks.fresh import armcore_environment, compile_armcore
 from benchmarks.pages import SIZES, draw_page
 
 PROBE = Path(__file__).with_name("application_probe.py")
@@ -39,10 +38,8 @@ def _cpu_seconds_of_children() -> float:
 
 
 def run(runtime: str, application: str, threads: int, files: list[Path]) -> Run:
-    """With the armcore that this process has."""
     command = [sys.executable, PROBE, runtime, application, str(threads), *files]
-    places = [str(Path(armcore.__file__).parents[1]), os.environ.get("PYTHONPATH")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, places))}
+    environment = armcore_environment()
     start, cpu_start = time.perf_counter(), _cpu_seconds_of_children()
     output = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
     seconds, cpu_seconds = time.perf_counter() - start, _cpu_seconds_of_children() - cpu_start
@@ -71,7 +68,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    compileall.compile_dir(Path(armcore.__file__).parent, quiet=1)  # As pip does for the others.
+    compile_armcore()
     print(
         f"Median seconds, on {armcore.cpu_info().isa}. A ratio is ONNX Runtime's over armcore's.\n"
     )

@@ -9,9 +9,7 @@ median time over armcore's. Loading includes importing the library.
 from __future__ import annotations
 
 import argparse
-import compileall
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -21,6 +19,7 @@ from typing import Any
 import numpy as np
 
 import armcore as ac
+from benchmarks.fresh import armcore_environment, compile_armcore
 from benchmarks.new_sizes_probe import NETWORKS
 
 PROBE = Path(__file__).with_name("new_sizes_probe.py")
@@ -30,9 +29,7 @@ ALLOWED_ERROR = 1e-3  # Relative L2, over the sampled elements of one output.
 
 
 def turn(library: str, path: Path, threads: int, count: int) -> dict[str, Any]:
-    """With the armcore that this process has."""
-    places = [str(Path(ac.__file__).parents[1]), os.environ.get("PYTHONPATH")]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, places))}
+    environment = armcore_environment()
     command = [sys.executable, PROBE, library, path, str(threads), str(count)]
     done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)
@@ -80,7 +77,7 @@ def main() -> None:
     options = parser.parse_args()
     if not (names := [name for name in NETWORKS if options.k in name]):
         parser.error(f"-k {options.k} matches none of {list(NETWORKS)}")
-    compileall.compile_dir(Path(ac.__file__).parent, quiet=1)  # As pip does for the peer.
+    compile_armcore()
     isa, results = ac.cpu_info().isa, []
     print(f"Seconds for {options.count} inputs, on {isa}: ONNX Runtime / armcore.\n")
     print("| Network | Threads | Calls | With loading | CPU time, with loading |")
