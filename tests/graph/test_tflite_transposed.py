@@ -77,6 +77,14 @@ def test_an_output_shape_with_other_channels_is_refused(tmp_path):
         case.run()
 
 
+def test_an_output_size_that_the_input_cannot_give_is_refused(tmp_path):
+    case = Case(np.float32, tmp_path)
+    parameters = case.parameters((6, 2, 2, 5), 0)
+    transpose_conv(case, case.constant([2, 20, 14, 6]), case.x(), *parameters, (2, 2))
+    with pytest.raises(ValueError, match="output of 20 along axis 1 needs an input of 10, not 9"):
+        case.run()
+
+
 @pytest.mark.parametrize(
     ("padding", "declared", "output"),
     [(SAME, (), (27, 14)), (SAME, (2, 25, 13, 1), (25, 13)), (VALID, (), (28, 15))],
