@@ -48,9 +48,11 @@ def race_case(
         }
         refusals |= {name: entry for name, entry in entries.items() if "note" not in entry}
         turns: dict[str, list[list[float]]] = {name: [] for name in entries.keys() - refusals}
+        # Cores differ in speed, so one thread is the same core for everyone.
+        cpu = workers.call(_JUDGE, remote.favoured_cpu) if threads == 1 else None
         for entrant in starters * rounds:
             if (name := entrant.name) in turns:
-                turn = _attempt(workers, entrant, remote.burst, name, burst, turn=burst)
+                turn = _attempt(workers, entrant, remote.burst, name, burst, cpu, turn=burst)
                 if isinstance(turn, dict):
                     entries[name] = turn
                     del turns[name]

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
@@ -19,6 +20,7 @@ from armcore._bench.contenders import Entrant, Prepared, check
 from armcore.runtime.system import allowed_cpus
 
 SHORTEST_SAMPLE = 50e-6  # quicker calls are timed in batches, to hide the clock's own cost
+SETTLING = 0.02  # seconds of work, after which the system has chosen a core for it
 PATIENCE = 600  # seconds without an answer, beyond those of the turn
 
 # Where OpenMP binds threads, importing armcore pins the importing thread, and a new process
@@ -146,16 +148,38 @@ def prepare(entrant: Entrant, case: Case, threads: int, expected: Any) -> dict[s
     return {"error": error, "note": prepared.note}
 
 
-def burst(name: str, seconds: float) -> list[float]:
+def favoured_cpu() -> int | None:
+    """Where the system puts a busy thread, if it says: a fast core, where they differ."""
+    if sys.platform != "linux":
+        return None
+    _samples(lambda: None, 1, SETTLING, at_least=1)
+    return int(ctypes.CDLL(None).sched_getcpu())
+
+
+@contextmanager
+def _pinned(cpu: int | None) -> Iterator[None]:
+    if cpu is None:
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {cpu})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def burst(name: str, seconds: float, cpu: int | None = None) -> list[float]:
     """Times of one call, after a warm-up that refills the caches and wakes pools."""
     if name not in _ready:
         raise RuntimeError("another entrant ended the process that they shared")
     prepared = _ready[name]
     prepared.activate()
-    warm_up = _samples(prepared.run, 1, seconds / 4, at_least=1)
-    batch = max(1, round(SHORTEST_SAMPLE / min(warm_up)))
-    at_least = 1 if min(warm_up) > 0.1 else 3
-    return [sample / prepared.calls for sample in _samples(prepared.run, batch, seconds, at_least)]
+    with _pinned(cpu):
+        warm_up = _samples(prepared.run, 1, seconds / 4, at_least=1)
+        batch = max(1, round(SHORTEST_SAMPLE / min(warm_up)))
+        samples = _samples(prepared.run, batch, seconds, 1 if min(warm_up) > 0.1 else 3)
+    return [sample / prepared.calls for sample in samples]
 
 
 def release(name: str) -> None:

@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import sys
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
+from armcore._bench import workers
 from armcore._bench.cases import UnavailableError
 from armcore._bench.contenders import check
 from armcore._bench.layer import Layer
@@ -85,13 +87,25 @@ def test_litert_runs_the_signature_and_shape_that_armcore_does(tmp_path, signatu
 def test_missing_and_failing_contenders_get_no_time():
     bad, gone = Entrant("bad", "armcore", {"kernel": "none"}), Entrant("gone", "absent")
     entrants, layer = [ARMCORE, AS_FLOAT32, bad, gone], typed(LAYERS, "int8")[0]
-    with Workers() as workers:
-        heats = race_case(workers, layer, entrants, [1], rounds=2, burst=1e-3)
+    with Workers() as processes:
+        heats = race_case(processes, layer, entrants, [1], rounds=2, burst=1e-3)
     entries = heats["1"]["entries"]
     assert entries["armcore"]["seconds"] > 0 and entries["armcore f32"]["seconds"] > 0
     assert entries["armcore"]["note"].startswith(ac.cpu_info().isa)
     assert list(entries["bad"]) == ["failed"]
     assert list(entries["gone"]) == ["missing"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's affinity")
+def test_a_turn_can_be_held_to_one_cpu(monkeypatch):
+    allowed, cpu, seen = os.sched_getaffinity(0), workers.favoured_cpu(), set()
+    note = SimpleNamespace(
+        activate=int, calls=1, run=lambda: seen.add(frozenset(os.sched_getaffinity(0)))
+    )
+    monkeypatch.setitem(workers._ready, "note", note)
+    workers.burst("note", 1e-3, cpu)
+    assert seen == {frozenset([cpu])}
+    assert cpu in allowed == os.sched_getaffinity(0)
 
 
 def test_ratios_verdicts_and_partial_reruns(tmp_path):
