@@ -13,5 +13,5 @@ ctypedef struct DepthwiseArgs:
     size_t filter  # From the module's `tiles`.
     size_t weights, repeat_pattern
     int tile_rows, tile_columns, itemsize, flip, zero_point
-    bint fetches_ahead
+    bint fetches_ahead, overflows_l2
     Py_ssize_t chunk_rows, chunk_columns, band_rows, band_columns, padding_size, repeated_offset

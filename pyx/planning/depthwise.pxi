@@ -32,6 +32,14 @@ cdef bint streams_from_memory(const Problem* problem) noexcept:
             and (inputs + pixels_of(geometry)) * pixel > SHARED_CACHE_BYTES)
 
 
+cdef double bytes_at_stride_2(const Problem* problem) noexcept:
+    """Read and written, or 0 if L2 holds them."""
+    cdef const Geometry* geometry = &problem.geometry
+    cdef double moved = (5.0 * round_up(problem.groups * geometry.out_channels, LANES)
+                         * problem.itemsize * pixels_of(geometry))
+    return 0 if problem.input_is_near or moved <= problem.l2_size else moved
+
+
 cdef Problem ungrouped(const Problem* problem) noexcept:
     """A convolution with a group for each channel is depthwise."""
     cdef Problem whole = problem[0]
@@ -80,13 +88,11 @@ cdef class DepthwiseRow(Row):
         cdef double vectors = ceil_div(problem.groups * geometry.out_channels, LANES)
         cdef double cycles = (tiles * (vectors * self.cycles_per_vector(geometry) + 20)
                               * (0.8 if LANES == 16 else 0.55))
-        cdef double moved = 5 * vectors * LANES * problem.itemsize * pixels_of(geometry)
-        if (self.taps != FLOATS or geometry.rows.stride != 2 or problem.input_is_near
-                or moved <= problem.l2_size):
+        if self.taps != FLOATS or geometry.rows.stride != 2:
             return cycles
         # At that stride, tiles wait on inputs that L2 does not hold. Only a narrow one reads them
         # nearly enough in address order for the hardware to fetch ahead.
-        return cycles + moved * (0.04 if self.columns <= 2 else 0.07)
+        return cycles + bytes_at_stride_2(problem) * (0.04 if self.columns <= 2 else 0.07)
 
     cdef int band_dimension(self) noexcept:
         return 2
@@ -160,6 +166,7 @@ cdef class DepthwiseRow(Row):
         args.stage, args.epilogue = operands.stage, operands.epilogue
         args.flip, args.zero_point = operands.flip, operands.zero_point
         args.fetches_ahead = self.columns > 2 and streams_from_memory(problem)
+        args.overflows_l2 = bytes_at_stride_2(problem) > 0
         args.repeated_offset = self.lay_out_staging(&args)
         cdef Py_ssize_t working_size = args.repeated_offset + self.lay_out_repeats(&args)
         cdef Sharing sharing = self.sharing(problem)

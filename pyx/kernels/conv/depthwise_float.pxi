@@ -12,6 +12,7 @@ ctypedef struct Tiles:
     # a tile's many streams from memory. NULL for tensors that a cache may hold.
     const char* next_inputs
     const char* next_outputs
+    bint fetches_next_tile  # From beyond L2, for the narrow tile at stride 2.
     Py_ssize_t channels, height, width, stride
     float low, high
     int itemsize
@@ -155,20 +156,34 @@ cdef inline void sum_inner(vf* sums, const char* corner, Py_ssize_t row_stride,
         corner, taps = opaque(corner + row_stride), taps + size
 
 
-cdef inline void inner_tiles(const Tiles* t, int size, int stride, int rows,
-                             int columns) noexcept nogil:
+cdef inline const char* fetch_rows(const char* cursor, Py_ssize_t row_stride, int rows,
+                                   int size) noexcept nogil:
+    cdef int row, line
+    for row in range(rows):
+        for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
+            prefetch(cursor + row * row_stride + line * CACHE_LINE)
+    return cursor + size
+
+
+cdef inline void inner_tiles(const Tiles* t, int size, int stride, int rows, int columns,
+                             bint fetches) noexcept nogil:
     """Of float32 channels in whole vectors."""
     cdef Py_ssize_t row_stride = t.row_stride, column_stride = t.column_stride
     cdef Py_ssize_t tile, at, _, height = 3 if size == 3 else t.height
     cdef char** outputs = t.outputs
     cdef const char* corner
+    cdef const char* ahead
     cdef const vf* weights
     cdef vf[18] sums
     cdef vf low, high
     cdef int i
     for tile in range(t.count):
         corner, weights, at = t.inputs[0] + tile * t.input_step, t.weights, tile * t.output_step
+        ahead = corner + t.input_step + (size - stride) * row_stride
         for _ in range(t.channels // LANES):
+            if fetches:  # In address order, the rows that the strip above did not read.
+                ahead = fetch_rows(ahead, row_stride, rows * stride,
+                                   columns * stride * VECTOR_BYTES)
             for i in range(rows * columns):
                 sums[i] = weights[0]
             sum_inner(sums, corner, row_stride, column_stride, weights + 1, height, size, stride,
@@ -206,7 +221,10 @@ cdef inline void float_tiles(Tiles* t, int size, int stride, int rows,
     # Tiles for 32 registers make so few loads that only the smallest gains.
     cdef bint may_be_inner = size != 0 and (REGISTERS == 16 or columns <= 2)
     if may_be_inner and t.is_inner and t.itemsize == 4 and t.channels % LANES == 0:
-        inner_tiles(t, size, stride, rows, columns)
+        if columns <= 2 and t.fetches_next_tile:
+            inner_tiles(t, size, stride, rows, columns, True)
+        else:
+            inner_tiles(t, size, stride, rows, columns, False)
     elif t.itemsize == 4:
         float_tiles_of(t, 4, size, stride, rows, columns)
     else:
@@ -265,6 +283,7 @@ cdef inline void filter_floats(const Args* args, const View* view, char* space, 
     t.row_stride, t.column_stride = view.rows.input_stride, view.columns.input_stride
     t.channels = view.channels.end - view.channels.start
     t.low, t.high, t.itemsize = args.epilogue.low, args.epilogue.high, args.itemsize
+    t.fetches_next_tile = args.overflows_l2 and t.column_stride == t.channels * t.itemsize
     if args.epilogue.residual:  # The clamp comes after it.
         t.low, t.high = -INFINITY, INFINITY
     while y < view.y.end:
