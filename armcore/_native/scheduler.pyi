@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Triple = tuple[int, int, int]
+_Kinds = list[tuple[tuple[int, ...], np.dtype[Any]]]
 _Task = TypeVar("_Task", bound=Task)
 
 has_openmp: bool
@@ -51,21 +52,41 @@ class Program:
     def __init__(self, steps: Sequence[tuple[Task, Sequence[tuple[int, int]]]]) -> None: ...
     def run(self, buffers: Iterable[NDArray[Any]], threads: int, timed: bool = False) -> Any: ...
 
+class Arenas:
+    def borrow(self, size: int) -> NDArray[Any]: ...
+    def give_back(self, arena: NDArray[Any]) -> None: ...
+
 class Replay:
-    program: Program
-    def __init__(
-        self,
-        program: Program,
-        buffers: list[Any],
-        first: int,
-        inputs: list[tuple[tuple[int, ...], np.dtype[Any]]],
-        outputs: list[tuple[tuple[int, ...], np.dtype[Any]]],
-        recording: ContextVar[Any],
-    ) -> None: ...
+    segments: list[Any]
     def run(self, given: list[NDArray[Any]]) -> list[NDArray[Any]] | None: ...
     def by_name(
         self, inputs: object, names: Collection[str], state: list[NDArray[Any]]
     ) -> list[NDArray[Any]] | None: ...
+
+class SerialReplay(Replay):
+    def __init__(
+        self,
+        segments: list[Any],
+        buffers: list[Any],
+        first: int,
+        inputs: _Kinds,
+        outputs: _Kinds,
+        recording: ContextVar[Any],
+    ) -> None: ...
+
+class TeamReplay(Replay):
+    def __init__(
+        self,
+        segments: list[Any],
+        buffers: list[Any],
+        first: int,
+        inputs: _Kinds,
+        outputs: _Kinds,
+        recording: ContextVar[Any],
+        arenas: Arenas,
+        arena_size: int,
+        get_num_threads: Callable[[], int],
+    ) -> None: ...
 
 def python_routine(
     function: Callable[[list[_Triple], int, int, int], None],

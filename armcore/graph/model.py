@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
+from armcore._native.scheduler import Arenas
 from armcore.graph import readers
 from armcore.graph.interface import Interface, OpenShapes, checked_shapes
 from armcore.graph.limits import Limits
-from armcore.graph.plan.arena import Arenas
 from armcore.graph.plan.plan import Plan
 from armcore.graph.plan.planner import Names, Options, Planner
 from armcore.graph.source import Source, Stateful, TensorSpec, admits
@@ -73,7 +73,7 @@ class Model:
         )
         self._planner = Planner(source, self._options)
         self._arenas = Arenas()
-        # The latest small plan of a call, and of a stream's, by their outputs.
+        # The latest plan of a call, and of a stream's, by their outputs.
         self._replays: dict[Names, Replay | None] = dict.fromkeys(
             (self._output_names, self._output_names + self._state_names)
         )
@@ -233,8 +233,8 @@ class Model:
                 if results := self._of_empty_batch(arrays, outputs, planner):
                     return results
             raise
-        if outputs in replays and plan._is_small:
-            replays[outputs] = plan._replay(arrays, replay)
+        if outputs in replays:
+            replays[outputs] = plan._replay(arrays, self._arenas, replay)
         return plan._run(arrays, self._arenas)
 
     def _of_empty_batch(

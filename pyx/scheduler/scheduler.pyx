@@ -65,6 +65,7 @@ include "callers.pxi"
 include "task.pxi"
 include "shortcut.pxi"
 include "program.pxi"
+include "arenas.pxi"
 include "replay.pxi"
 
 has_openmp = HAS_OPENMP != 0

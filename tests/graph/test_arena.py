@@ -5,7 +5,8 @@ import weakref
 import numpy as np
 import pytest
 
-from armcore.graph.plan.arena import Arenas, lay_out
+from armcore._native.planning import lay_out
+from armcore._native.scheduler import Arenas
 from armcore.graph.plan.plan import ARENA, PRESET
 
 Lifetime = collections.namedtuple("Lifetime", "nbytes first last")

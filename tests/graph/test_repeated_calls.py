@@ -1,4 +1,4 @@
-"""A small network's repeated calls skip the plan, and must not differ from its first."""
+"""A network's repeated calls skip the plan, and must not differ from its first."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,7 +21,12 @@ def model():
         y = Sub(a, b)  square = Mul(y, y)  z = ReduceMax<axes = [1]>(square) }""")
 
 
-def operands(rng, rows=2):
+@pytest.fixture(params=[2, 30_000], ids=["serial", "team"])
+def rows(request):
+    return request.param
+
+
+def operands(rng, rows):
     return rng.integers(-9, 9, (2, rows, 3)).astype(np.float32)
 
 
@@ -31,25 +36,25 @@ def check(results, a, b):
     np.testing.assert_array_equal(z, np.square(a - b).max(1, keepdims=True), strict=True)
 
 
-def test_each_call_has_its_own_inputs_and_results(model, rng, monkeypatch):
-    model(*operands(rng))
+def test_each_call_has_its_own_inputs_and_results(model, rng, rows, monkeypatch):
+    model(*operands(rng, rows))
     monkeypatch.delattr(Plan, "_run")
-    inputs = [operands(rng) for _ in range(4)]
+    inputs = [operands(rng, rows) for _ in range(4)]
     results = [model(a, b) for a, b in inputs[:2]]
     results += [model.run({"b": b, "a": a}) for a, b in inputs[2:]]
     for result, (a, b) in zip(results, inputs, strict=True):
         check(result, a, b)
 
 
-def test_other_shapes_and_strides_take_the_plan(model, rng):
-    for rows in (2, 2, 5, 2, 0, 2):
-        a, b = operands(rng, rows)
+def test_other_shapes_and_strides_take_the_plan(model, rng, rows):
+    for count in (rows, rows, 5, rows, 0, rows):
+        a, b = operands(rng, count)
         for given in (a, np.asfortranarray(a), a.astype(">f4")):
             check(model.run({"a": given, "b": b}), a, b)
 
 
-def test_bad_inputs_are_still_refused(model, rng):
-    a, b = operands(rng)
+def test_bad_inputs_are_still_refused(model, rng, rows):
+    a, b = operands(rng, rows)
     model(a, b)
     with pytest.raises(TypeError, match="is int32"):
         model.run({"a": a.view(np.int32), "b": b})
@@ -57,19 +62,29 @@ def test_bad_inputs_are_still_refused(model, rng):
         model.run({"a": a, "c": b})
 
 
-def test_a_profile_sees_repeated_calls(model, rng):
-    a, b = operands(rng)
+def test_a_profile_sees_repeated_calls(model, rng, rows):
+    a, b = operands(rng, rows)
     model(a, b)
     with ac.profile() as profile:
         model(a, b)
     assert len(profile.records()) == len(model.plan(a.shape, b.shape).layers)
 
 
-def test_callers_do_not_share_memory(model, rng):
+@pytest.mark.parametrize(("rows", "calls"), [(40, 400), (30_000, 24)])
+def test_callers_do_not_share_memory(model, rng, rows, calls):
     with ThreadPoolExecutor(4) as pool:
-        inputs = [operands(rng, 40) for _ in range(400)]
+        inputs = [operands(rng, rows) for _ in range(calls)]
         for result, (a, b) in zip(pool.map(lambda x: model(*x), inputs), inputs, strict=True):
             check(result, a, b)
+
+
+def test_a_repeated_call_takes_the_thread_count_of_the_moment(model, rng, monkeypatch):
+    counts = iter([1, 3, 2])
+    monkeypatch.setattr("armcore.graph.plan.plan.get_num_threads", counts.__next__)
+    a, b = operands(rng, 30_000)
+    for _ in range(3):
+        check(model(a, b), a, b)
+    assert not list(counts)
 
 
 @pytest.mark.parametrize("function", ["Softmax", "LogSoftmax"])

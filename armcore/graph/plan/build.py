@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from armcore._native.planning import lay_out
 from armcore.graph.ir.cuts import Cut
 from armcore.graph.ir.nodes import LayerErrors
 from armcore.graph.ir.sizes import SizeProgram
 from armcore.graph.limits import Limits
 from armcore.graph.plan import bands
-from armcore.graph.plan.arena import lay_out
 from armcore.graph.plan.emission import Sized
 from armcore.graph.plan.labels import Label, joined
 from armcore.graph.plan.placement import Place, Placement, Step, Storage

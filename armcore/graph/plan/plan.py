@@ -10,8 +10,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from armcore._native.scheduler import Program, Replay, aligned_empty
-from armcore.graph.plan.arena import Arenas
+from armcore._native.scheduler import (
+    Arenas,
+    Program,
+    Replay,
+    SerialReplay,
+    TeamReplay,
+    aligned_empty,
+)
 from armcore.graph.plan.labels import Label
 from armcore.ops.faults import Fault
 from armcore.runtime.kernel import Kernel
@@ -25,7 +31,7 @@ if TYPE_CHECKING:
 # A call's buffers are the arena, the plan's preset tensors, inputs, outputs, then constants.
 ARENA, PRESET, FIRST_INPUT = range(3)
 _NUMPY = Kernel("numpy", (0, b""), [(0, 1, 1)], split_dimension=0)
-# A replay keeps its own memory, and does not look for Ctrl-C.
+# A serial replay keeps its own memory, and does not look for Ctrl-C.
 _MOST_REPLAYED_BYTES = 256 << 10
 _MOST_REPLAYED_FLOPS = 10_000_000
 # Threads that follow many tiny layers lose more on those than they gain on the few that they share.
@@ -166,8 +172,8 @@ class Plan:
 
     @cached_property
     def _is_small(self) -> bool:
-        """Whether a Replay can run it."""
-        if self._build.cut or [type(segment) for segment in self._segments] != [Program]:
+        """Whether a SerialReplay can run it."""
+        if [type(segment) for segment in self._segments] != [Program]:
             return False
         kernels = [launch[1] for launch in self._launches]
         return (
@@ -176,23 +182,29 @@ class Plan:
             and sum(kernel.flops for kernel in kernels) <= _MOST_REPLAYED_FLOPS
         )
 
-    def _replay(self, inputs: list[Array], former: Replay | None) -> Replay:
-        """For a small plan, and arrays like `inputs`. It is `former` if that is this plan's."""
-        (program,) = self._segments
-        if former and former.program is program:
+    def _replay(self, inputs: list[Array], arenas: Arenas, former: Replay | None) -> Replay | None:
+        """For arrays like `inputs`. It is `former` if that is this plan's, or if a cut ends it."""
+        if self._build.cut or (former and former.segments is self._segments):
             return former
-        arena = aligned_empty((self.arena_size,), np.dtype(np.uint8))
         own = [None] * (len(inputs) + len(self._outputs))
-        buffers = [arena, self._preset, *own, *self._build.constants]
+        buffers = [None, self._preset, *own, *self._build.constants]
         kinds = [(x.shape, x.dtype) for x in inputs]
-        return Replay(program, buffers, FIRST_INPUT, kinds, self._outputs, recording)
+        common = self._segments, buffers, FIRST_INPUT, kinds, self._outputs, recording
+        if self._is_small:
+            buffers[ARENA] = aligned_empty((self.arena_size,), np.dtype(np.uint8))
+            return SerialReplay(*common)
+        return TeamReplay(*common, arenas, self.arena_size, self._thread_count)
+
+    @property
+    def _thread_count(self) -> Callable[[], int]:
+        return (lambda: 1) if self._is_light else get_num_threads
 
     def _run(self, inputs: list[Array], arenas: Arenas) -> list[Array]:
         """`inputs` are contiguous."""
         arena = arenas.borrow(self._own_arena_size)
         outputs = [aligned_empty(shape, dtype) for shape, dtype in self._outputs]
         buffers = [arena, self._preset, *inputs, *outputs, *self._build.constants]
-        threads, calls = 1 if self._is_light else get_num_threads(), recording.get()
+        threads, calls = self._thread_count(), recording.get()
         if calls is None:
             for segment in self._segments:
                 segment.run(buffers, threads, False)

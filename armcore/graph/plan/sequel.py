@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from armcore._native.scheduler import Arenas
 from armcore.graph.ir.cuts import Answer, Cut
 from armcore.graph.ir.tensors import LONGEST_FORMULA
 from armcore.graph.limits import Limits
-from armcore.graph.plan.arena import Arenas
 from armcore.graph.plan.plan import Plan
 from armcore.runtime.tensor import Array
 
