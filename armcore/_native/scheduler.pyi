@@ -23,6 +23,7 @@ class Task:
     mws: int | Callable[[int], int]
     triples: list[_Triple]
     policy: tuple[int, bool, int, bool]
+    balancing: tuple[int, bytes]
     def __init__(
         self,
         routine: tuple[int, bytes],
@@ -37,6 +38,8 @@ class Task:
         name: str,
         keep: Any,
         flops: int,
+        granule: int = 0,
+        cutting: bytes | None = None,
     ) -> None: ...
     def for_network(self: _Task) -> _Task: ...
     def workloads(self, threads: int) -> list[list[_Triple]]: ...

@@ -21,3 +21,13 @@ ctypedef struct ChainArgs:
     Link links[MOST_LINKS]
     int count
     Py_ssize_t rows, band_rows, input_batch_stride, output_batch_stride
+    Py_ssize_t progress_offset
+
+ctypedef struct Rows:
+    Py_ssize_t start, end
+
+# It lies in the working space, so that the next piece of a share finds the rows that are held.
+ctypedef struct ChainProgress:
+    Rows held[MOST_LINKS]  # Those in each link's buffer.
+    char* input
+    char* others[MOST_LINKS]

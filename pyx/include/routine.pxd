@@ -25,6 +25,20 @@ cdef extern from "routine.h" nogil:
     ctypedef void (*Run)(const void* args, const Window* window, char** tensors,
                          const ThreadInfo* thread) noexcept nogil
 
+# Every ThreadInfo is the start of one of these.
+ctypedef struct PieceInfo:
+    ThreadInfo thread
+    const void* continued  # The launch's arguments, or NULL.
+    int dimension
+
+
+cdef inline bint continues(const void* args, const ThreadInfo* thread,
+                           int dimension) noexcept nogil:
+    """Whether this thread's last call was for the window just before this one along that dimension,
+    so that the working space is as it left it. Never, for a kernel that another kernel calls."""
+    cdef const PieceInfo* info = <const PieceInfo*>thread
+    return info.continued == args and info.dimension == dimension
+
 
 cdef inline tuple routine(Run run, const void* args, size_t size):
     return <size_t>run, (<const char*>args)[:size]

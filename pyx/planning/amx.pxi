@@ -109,7 +109,10 @@ cdef class AmxRow(GemmRow):
         extents[1] = Extent(pixels, 1, amx.SIDE,
                             rereading_cycles(weights_size // problem.groups, cycles, problem.team))
         extents[2] = Extent(problem.groups, 1, 1, 0)
-        return shared_out(cycles, extents, 3, problem.team, True)
+        cdef Sharing sharing = shared_out(cycles, extents, 3, problem.team, True)
+        if sharing.cutting.usual.dimension == 1:
+            allow_cuts(&sharing, cycles, amx.SPAN, AMX_LAUNCH_CYCLES + extents[1].overhead)
+        return sharing
 
     cdef Py_ssize_t block_positions(self, const GemmArgs* args, bint are_few,
                                     Py_ssize_t l2_size) noexcept:

@@ -223,14 +223,22 @@ cdef chain(list layers, Py_ssize_t l2_size):
     args.input_batch_stride = strides_of(layers[0][1])[0]
     args.output_batch_stride = output.strides[0]
     cdef Py_ssize_t working_size = place_buffers(&args, round_up(scratch_size, 64))
+    args.progress_offset = working_size
     cdef Sharing sharing = unshared(3)
     sharing.window.dims[1] = covering(args.rows, 1)
     sharing.window.dims[2] = covering(output.sizes[0], 1)
     sharing.dimension = 2 if (output.sizes[0] >= ceil_div(args.rows, 2)
                               or splits_evenly(output.sizes[0], planning_threads())) else 1
+    cdef double cycles = output.sizes[0] * (flops / (3.0 * LANES) + passed_on(layers[last]) / 8)
+    # Only a thread that helps another computes a seam, and it would else be idle.
+    if sharing.dimension == 1:
+        allow_cuts(&sharing, cycles, min(args.band_rows, LEAST_JOINED_BAND),
+                   seam_cycles(layers) * output.sizes[0] / PIECE_OVER_OVERHEAD)
+    else:
+        allow_cuts(&sharing, cycles, 1, 0)
     cdef size_t run = cpu.kernels("chain").run_address
     return new_kernel(" + ".join(names), routine(<Run>run, &args, sizeof(args)), &sharing,
-                      working_size, tuple(parts), flops * output.sizes[0])
+                      working_size + sizeof(ChainProgress), tuple(parts), flops * output.sizes[0])
 
 
 cdef Py_ssize_t weights_of(layer) except -1:

@@ -1,6 +1,6 @@
 """The Reshape phase: configures kernels for given shapes and strides, in microseconds each."""
 
-from chain_args cimport MOST_LINKS, ChainArgs, Link
+from chain_args cimport MOST_LINKS, ChainArgs, ChainProgress, Link
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from depthwise_args cimport LEAST_PART, DepthwiseArgs
 from epilogue cimport Epilogue

@@ -5,8 +5,10 @@
 
 # Reading what another core has just written.
 cdef double HANDOVER_CYCLES_PER_BYTE = 0.15
+cdef double REREADING_CYCLES_PER_BYTE = 0.03
 cdef double LEAST_SHARE_CYCLES = 800
 cdef double WAKING_CYCLES = 20_000, WAKING_CYCLES_PER_THREAD = 2000
+cdef double PIECE_OVER_OVERHEAD = 10
 
 # A window's dimension. A share along it costs whole granules, plus `overhead` cycles.
 ctypedef struct Extent:
@@ -21,6 +23,8 @@ ctypedef struct Sharing:
     Window window
     int rank, dimension
     Mws mws
+    Py_ssize_t granule  # Along that dimension.
+    Cutting cutting
 
 cdef object blank_task = Task.__new__, fill_task = Task.__init__
 
@@ -37,7 +41,7 @@ cdef bint splits_evenly(Py_ssize_t iterations, Py_ssize_t team) noexcept:
 cdef double rereading_cycles(double size, double cycles, Py_ssize_t team) noexcept:
     """What a thread loses by reading so many bytes of weights for its share of `cycles`.
     Prefetching hides most of it, as long as the share lasts longer than the stream."""
-    return 0.03 * size + max(0.0, 0.25 * size - cycles / team)
+    return REREADING_CYCLES_PER_BYTE * size + max(0.0, 0.25 * size - cycles / team)
 
 
 cdef bint is_worth_waking(double cycles, Py_ssize_t team) noexcept:
@@ -65,7 +69,39 @@ cdef Sharing unshared(int rank) noexcept:
     for d in range(MAX_DIMENSIONS):
         sharing.window.dims[d] = Dimension(0, 1, 1)
     sharing.rank, sharing.dimension, sharing.mws = rank, rank - 1, Mws(1, 1)
+    sharing.granule = 1
+    sharing.cutting = Cutting(0, 0, Cuts(0, 1, 0), Cuts(0, 1, 0))
     return sharing
+
+
+cdef Cuts cuts_along(const Sharing* sharing, int dimension, Py_ssize_t elements,
+                     double overhead) noexcept:
+    """Pieces of about a multiple of so many elements, long beside the cycles that each adds."""
+    cdef const Dimension* dim = &sharing.window.dims[dimension]
+    cdef Py_ssize_t granule = 1
+    while granule * dim.step % elements and granule * dim.step < 2 * elements:
+        granule += 1
+    cdef double part = min(1.0, PIECE_OVER_OVERHEAD * overhead / max(sharing.cutting.cycles, 1.0))
+    return Cuts(dimension, granule,
+                max(1, <Py_ssize_t>ceil(part * ceil_div(num_iterations(dim), granule))))
+
+
+cdef void allow_cuts(Sharing* sharing, double cycles, Py_ssize_t elements,
+                     double overhead) noexcept:
+    """Along the dimension that is split."""
+    cdef int dimension = 1 if sharing.dimension == ALL_DIMENSIONS else sharing.dimension
+    sharing.cutting.cycles = cycles
+    sharing.cutting.usual = cuts_along(sharing, dimension, elements, overhead)
+
+
+cdef void cut_by_blocks(Sharing* sharing, Py_ssize_t block_rows, Py_ssize_t tile_rows,
+                        double weights_size) noexcept:
+    """For a kernel that keeps a block of rows from one piece of its channels to the next."""
+    if sharing.dimension < 2:
+        sharing.cutting.block = block_rows // sharing.window.dims[1].step
+        sharing.cutting.within_block = cuts_along(sharing, 0, 1, 0)
+        sharing.cutting.usual = cuts_along(sharing, 1, tile_rows,
+                                           REREADING_CYCLES_PER_BYTE * weights_size)
 
 
 cdef double longest_block(double cycles, const Extent* extents, Py_ssize_t step,
@@ -94,7 +130,7 @@ cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize
         if parts > 1:
             longest = cycles * ceil_div(parts, team) / parts + extents[d].overhead
             if longest < shortest:
-                best.dimension, shortest = d, longest
+                best.dimension, best.granule, shortest = d, extents[d].granule, longest
     best.mws = mws_for(cycles, num_iterations(&best.window.dims[best.dimension]), team)
     # A two-dimensional split ignores mws, so it is only for work that any team can share.
     if allow_blocks and team >= 4 and is_worth_waking(cycles / 2, team):
@@ -107,6 +143,8 @@ cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize
             if longest < shortest:
                 best.window.dims[1] = covering(extents[1].size, step)
                 best.dimension, best.mws, shortest = ALL_DIMENSIONS, Mws(1, 1), longest
+    d = 1 if best.dimension == ALL_DIMENSIONS else best.dimension
+    allow_cuts(&best, cycles, extents[d].step * extents[d].granule, extents[d].overhead)
     return best
 
 
@@ -114,7 +152,8 @@ cdef new_kernel(name, routine, const Sharing* sharing, working_size, keep, flops
     """Skips the checks that Kernel makes of a user's window and hints."""
     kernel = blank_task(Kernel)
     fill_task(kernel, routine, triples_of(&sharing.window, sharing.rank), sharing.dimension, False,
-              0, sharing.mws.alone, True, working_size, sharing.mws.in_network, name, keep, flops)
+              0, sharing.mws.alone, True, working_size, sharing.mws.in_network, name, keep, flops,
+              sharing.granule, (<const char*>&sharing.cutting)[:sizeof(Cutting)])
     return kernel
 
 

@@ -62,6 +62,7 @@ cdef class Walker:
                 sharing.dimension, most = d, max(most, iterations)
         iterations = num_iterations(&sharing.window.dims[sharing.dimension])
         sharing.mws = mws_for(self.cycles * points, iterations, team)
+        allow_cuts(&sharing, self.cycles * points, 1, 0)
         args = PyBytes_FromStringAndSize(self.args, len(self.args))
         memcpy(PyBytes_AS_STRING(args) + self.walk_offset, &walk, sizeof(walk))
         return new_kernel(self.name, (self.run, args), &sharing, 0, self.keep, self.flops * points)

@@ -150,6 +150,7 @@ cdef class WinogradRow(Row):
                             2 * self.input_cycles(geometry))
         extents[1] = Extent(args.tiles, 1, 1, rereading_cycles(operands.size, cycles, problem.team))
         cdef Sharing sharing = shared_out(cycles, extents, 2, problem.team, True)
+        cut_by_blocks(&sharing, block, gemm.rows, operands.size)
         return new_kernel(
             name, routine(<Run>operands.run, &args, sizeof(args)), &sharing, size, operands.keep,
             flops_of(geometry, taps_of(geometry) * geometry.channels * geometry.out_channels))

@@ -90,6 +90,7 @@ cdef Py_ssize_t execute(Launch* launches, Py_ssize_t count, Caller* caller, Prog
     sequence.launches, sequence.count, sequence.progress = launches, count, progress
     sequence.working_space, sequence.float_mode = caller.working_space, get_float_mode()
     sequence.deadline, sequence.threads = deadline, caller.threads
+    sequence.remainders, sequence.paces, sequence.members = NULL, NULL, 0
     cdef Py_ssize_t index, widest = 0
     for index in range(count):
         widest = max(widest, launches[index].shares)

@@ -135,7 +135,8 @@ cdef class SerialReplay(Replay):
         free(self.patches)
 
     cdef bint launch(self, list arrays) except -1:
-        cdef ThreadInfo info = ThreadInfo(0, 1, cnp.PyArray_BYTES(self.working_space))
+        cdef PieceInfo info = PieceInfo(ThreadInfo(0, 1, cnp.PyArray_BYTES(self.working_space)),
+                                        NULL, 0)
         cdef const Patch* patch
         cdef ReadyStep* step
         cdef Py_ssize_t index
@@ -147,6 +148,6 @@ cdef class SerialReplay(Replay):
         with nogil:
             for index in range(self.step_count):
                 step = &self.steps[index]
-                step.run(step.args, &step.window, step.tensors, &info)
+                step.run(step.args, &step.window, step.tensors, &info.thread)
         atomic_write(&self.is_running, False)
         return True

@@ -10,8 +10,8 @@ from libc.math cimport floor, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
-from routine cimport (CACHE_LINE, MAX_DIMENSIONS, MAX_TENSORS, Dimension, Run, ThreadInfo, Window,
-                      routine)
+from routine cimport (CACHE_LINE, MAX_DIMENSIONS, MAX_TENSORS, Dimension, PieceInfo, Run,
+                      ThreadInfo, Window, ceil_div, routine)
 
 import os
 
@@ -57,6 +57,8 @@ cdef extern from "targets.h" nogil:
 
 include "strides.pxi"
 include "split.pxi"
+include "pace.pxi"
+include "pieces.pxi"
 include "memory.pxi"
 include "waiting.pxi"
 include "sequence.pxi"

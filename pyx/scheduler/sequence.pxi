@@ -13,6 +13,7 @@ ctypedef struct Launch:
     const void* args
     const Schedule* schedule
     Split split
+    Cuts cuts
     Py_ssize_t working_size, shares, unclaimed
     Span* spans  # NULL, or one for the whole launch and then one per workload.
     char* tensors[MAX_TENSORS]  # Last, so that workers do not fetch the unused ones.
@@ -32,6 +33,8 @@ ctypedef struct Sequence:
     Py_ssize_t count  # Shrinks if the sequence is cut short.
     Progress* progress  # For each thread id. NULL for a lone launch.
     char* working_space
+    Remainder* remainders  # For each thread id. NULL if no thread can help another.
+    const float* paces  # For each thread id. NULL to split evenly.
     uint64_t float_mode
     int64_t deadline
     int threads, members
@@ -48,43 +51,76 @@ cdef inline bint is_crowded(int threads) noexcept nogil:
     return atomic_read(&active_callers) >= threads
 
 
-cdef void run_share(Sequence* sequence, Launch* launch, int thread_id, int runner) noexcept nogil:
-    cdef ThreadInfo info = ThreadInfo(
-        thread_id, <int>launch.shares,
-        align(sequence.working_space + thread_id * launch.working_size))
+cdef float run_pieces(Sequence* sequence, Launch* launch, PieceInfo* info) noexcept nogil:
+    """Its own, and then others'. A share is not finished until those are, so nor is the launch."""
+    cdef const Cuts* cuts = &launch.cuts
+    cdef int owner = info.thread.thread_id
+    cdef Window window, share = paced_workload(launch.schedule, launch.split, owner, sequence.paces)
+    cdef Py_ssize_t granules = granules_in(&share, cuts)
+    cdef Piece piece = Piece(0, next_size(granules, cuts))
+    cdef float done = 0
+    atomic_write(&sequence.remainders[owner].granules, packed(Piece(piece.end, granules)))
+    while True:
+        window = window_of_piece(share, cuts, piece)
+        if not is_empty(&window):
+            launch.run(launch.args, &window, launch.tensors, &info.thread)
+            done += 1 / even_over_own(launch.schedule, &window, launch.shares)
+        piece = take_piece(&sequence.remainders[info.thread.thread_id], cuts, True)
+        info.continued = launch.args if piece.first < piece.end else NULL
+        while piece.first == piece.end:
+            owner = furthest_behind(sequence.remainders, <int>launch.shares)
+            if owner < 0:
+                return 1 / done if done else 0
+            piece = take_piece(&sequence.remainders[owner], cuts, False)
+            share = paced_workload(launch.schedule, launch.split, owner, sequence.paces)
+
+
+cdef float run_share(Sequence* sequence, Launch* launch, int thread_id, int runner) noexcept nogil:
+    """Returns how many times larger an even share is, or 0 if this one says nothing of its pace."""
+    cdef char* space = align(sequence.working_space + thread_id * launch.working_size)
+    cdef PieceInfo info = PieceInfo(ThreadInfo(thread_id, <int>launch.shares, space), NULL,
+                                    launch.cuts.dimension)
+    cdef float to_even = 0
     cdef Py_ssize_t index = thread_id
     cdef Window window
     cdef int64_t start = 0
     while index < launch.split.count:
-        window = workload(launch.schedule, launch.split, index)
+        window = paced_workload(launch.schedule, launch.split, index, sequence.paces)
         if launch.spans != NULL:
             start = now_ns()
-        if launch.run == <Run>call_python or not is_empty(&window):
-            launch.run(launch.args, &window, launch.tensors, &info)
+        if launch.cuts.least and sequence.remainders != NULL:
+            to_even = run_pieces(sequence, launch, &info)
+        elif launch.run == <Run>call_python or not is_empty(&window):
+            launch.run(launch.args, &window, launch.tensors, &info.thread)
         if launch.spans != NULL:
             launch.spans[1 + index] = Span(runner, start, now_ns())
         if launch.split.count == launch.shares:
             break
         index = atomic_add(&launch.unclaimed, 1)
+    if launch.schedule.granule and thread_id == runner and launch.shares == sequence.members:
+        return to_even or even_over_own(launch.schedule, &window, launch.shares)
+    return 0
 
 
-cdef int64_t try_share(Sequence* sequence, Py_ssize_t index, int thread_id,
-                       int runner) noexcept nogil:
-    """Runs the share unless another thread has begun it, and returns the time that it took."""
+cdef void try_share(Sequence* sequence, Py_ssize_t index, int thread_id, int runner,
+                    Effort* effort) noexcept nogil:
+    """Runs the share unless another thread has begun it."""
     cdef Progress* progress = sequence.progress
     cdef Py_ssize_t begun
     if progress != NULL:
         begun = atomic_read(&progress[thread_id].begun)
         if begun > index or not atomic_replace(&progress[thread_id].begun, begun, index + 1):
-            return 0
+            return
     cdef int64_t start = now_ns()
-    run_share(sequence, &sequence.launches[index], thread_id, runner)
+    cdef float to_even = run_share(sequence, &sequence.launches[index], thread_id, runner)
     cdef int64_t end = now_ns()
     if progress != NULL:
         if thread_id == 0 and (end > sequence.deadline or is_crowded(sequence.threads)):
             atomic_replace(&sequence.count, atomic_read(&sequence.count), index + 1)
         atomic_write(&progress[thread_id].finished, index + 1)
-    return end - start
+    effort.busy += end - start
+    effort.even_ns += <int64_t>(to_even * (end - start))
+    effort.timed += to_even > 0
 
 
 cdef inline void fetch(const void* address, Py_ssize_t size) noexcept nogil:
@@ -112,30 +148,29 @@ cdef inline int first_unfinished(const Sequence* sequence, Py_ssize_t index, int
     return first
 
 
-cdef int64_t await_launch(Sequence* sequence, Py_ssize_t index, int runner) noexcept nogil:
-    """Returns the time spent on others' shares."""
+cdef void await_launch(Sequence* sequence, Py_ssize_t index, int runner,
+                       Effort* effort) noexcept nogil:
     cdef int shares = <int>sequence.launches[index].shares, other = 0
     cdef int awaited = first_unfinished(sequence, index, 0, shares)
-    cdef int64_t waited, busy = 0, since = now_ns() if awaited < shares else 0
+    cdef int64_t waited, since = now_ns() if awaited < shares else 0
     while awaited < shares:
         waited, other = now_ns() - since, max(other, awaited)
         if waited > PATIENCE_NS and other < shares:
             if atomic_read(&sequence.progress[other].finished) <= index:
-                busy += try_share(sequence, index, other, runner)
+                try_share(sequence, index, other, runner, effort)
             other += 1
         elif waited > YIELD_NS:
             sched_yield()
         else:
             spin_once()
         awaited = first_unfinished(sequence, index, awaited, shares)
-    return busy
 
 
-cdef int64_t follow(Sequence* sequence, int member, int runner) noexcept nogil:
-    """One member's part in the sequence. Returns the time that it spent working."""
+cdef Effort follow(Sequence* sequence, int member, int runner) noexcept nogil:
+    """One member's part in the sequence."""
     global launch_depth
     cdef Py_ssize_t index = 0, shares
-    cdef int64_t busy = 0
+    cdef Effort effort = Effort(0, 0, 0)
     cdef int thread_id
     # Workers round and flush as the caller does, or the bits would depend on the split.
     cdef uint64_t own_mode = get_float_mode()
@@ -146,16 +181,16 @@ cdef int64_t follow(Sequence* sequence, int member, int runner) noexcept nogil:
         shares = sequence.launches[index].shares
         thread_id = member
         while thread_id < shares:
-            busy += try_share(sequence, index, thread_id, runner)
+            try_share(sequence, index, thread_id, runner, &effort)
             thread_id += sequence.members
         if sequence.progress != NULL:
             fetch_ahead(sequence, index)
-            busy += await_launch(sequence, index, runner)
+            await_launch(sequence, index, runner, &effort)
         index += 1
     launch_depth -= 1
     if own_mode != sequence.float_mode:
         set_float_mode(own_mode)
-    return busy
+    return effort
 
 
 cdef void run_alone(Sequence* sequence) noexcept nogil:

@@ -3,11 +3,26 @@
 cdef enum:
     ALL_DIMENSIONS = -1
 
+# Where a share may be cut into pieces: at multiples of `granule` iterations, and with at least
+# `least` granules in each. If that is 0, it may not.
+ctypedef struct Cuts:
+    int dimension
+    Py_ssize_t granule, least
+
+# Some kernels pass a block of dimension 1 by all of dimension 0. A share that is only one `block`
+# of iterations is cut along dimension 0, so that it still reads each weight once.
+ctypedef struct Cutting:
+    double cycles  # Of the whole window.
+    Py_ssize_t block
+    Cuts usual, within_block
+
 ctypedef struct Schedule:
     Window window
     int dimension
     bint dynamic, parallelisable
     Py_ssize_t threshold, mws
+    Py_ssize_t granule  # The iterations by which a cut may move to suit the threads' paces, or 0.
+    Cutting cutting
 
 ctypedef struct Split:
     Py_ssize_t count

@@ -36,7 +36,8 @@ cdef class Task:
     cdef Py_ssize_t network_mws  # 0 if it is `mws`.
 
     def __init__(self, routine, triples, int dimension, bint dynamic, Py_ssize_t threshold, mws,
-                 bint parallelisable, working_size, Py_ssize_t network_mws, name, keep, flops):
+                 bint parallelisable, working_size, Py_ssize_t network_mws, name, keep, flops,
+                 Py_ssize_t granule=0, bytes cutting=None):
         cdef int d
         self.name, self.routine, self.keep, self.flops = name, routine, keep, flops
         self.mws, self.network_mws, self.scratch_size = mws, network_mws, working_size
@@ -48,8 +49,10 @@ cdef class Task:
             self.schedule.window.dims[d] = Dimension(start, end, step)
         self.schedule.dimension = dimension
         self.schedule.dynamic = dynamic
-        self.schedule.threshold = threshold
+        self.schedule.threshold, self.schedule.granule = threshold, granule
         self.schedule.parallelisable = parallelisable
+        if cutting is not None:
+            self.schedule.cutting = (<const Cutting*><const char*>cutting)[0]
         self.get_mws = mws if callable(mws) else None
         self.schedule.mws = 1 if callable(mws) else mws
         # One spare line lets each thread align its slice of any byte array.
@@ -67,6 +70,11 @@ cdef class Task:
         """The dimension, whether it is dynamic, the threshold, and whether it is parallelisable."""
         return (self.schedule.dimension, self.schedule.dynamic, self.schedule.threshold,
                 self.schedule.parallelisable)
+
+    @property
+    def balancing(self):
+        """Its `granule` and `cutting`, which say how threads may take over each other's work."""
+        return self.schedule.granule, (<const char*>&self.schedule.cutting)[:sizeof(Cutting)]
 
     def for_network(self):
         """Its twin for threads that are awake already, and so take smaller shares."""
@@ -97,6 +105,7 @@ cdef class Task:
         launch.schedule = &self.schedule
         launch.split = self.split(threads)
         launch.shares = launch.unclaimed = min(<Py_ssize_t>threads, launch.split.count)
+        launch.cuts = cuts_for(&self.schedule, launch.split)
         launch.working_size = self.slice_size
         launch.spans = NULL
         memset(launch.tensors, 0, sizeof(launch.tensors))

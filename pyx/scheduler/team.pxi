@@ -11,9 +11,9 @@ cdef enum:
 ctypedef struct Seat:
     Py_ssize_t state, spin_ns
     Sequence* sequence
-    int64_t busy
+    Effort effort
     pthread_t thread
-    char gap[56]
+    char gap[40]
     Bell bell
     char gap_to_next[64]
 
@@ -23,6 +23,11 @@ ctypedef struct Team:
     int asked, processors
     Bell callers_bell
     Seat* seats
+    Remainder* remainders
+    Effort* efforts  # The holder's copies, side by side.
+    float* estimates  # Of each member's pace.
+    float* paces  # Those in use, which seldom change, so that the members' caches keep them.
+    bint is_uneven
 
 cdef Team* resident = NULL
 
@@ -37,7 +42,7 @@ cdef void serve(Team* team, int member) noexcept nogil:
     while atomic_read(&seat.state) != DISMISSED:
         wait_while(&seat.state, IDLE, atomic_read(&seat.spin_ns), &seat.bell)
         if atomic_replace(&seat.state, INVITED, WORKING):
-            seat.busy = follow(seat.sequence, member, member)
+            seat.effort = follow(seat.sequence, member, member)
             announce(&seat.state, IDLE, &team.callers_bell)
 
 
@@ -82,12 +87,18 @@ cdef Team* new_team(int threads) noexcept nogil:
     """NULL if the system refuses."""
     cdef int member
     cdef pthread_t leader
-    cdef Team* team = <Team*>calloc(1, sizeof(Team) + CACHE_LINE + threads * sizeof(Seat))
+    cdef Team* team = <Team*>calloc(1, sizeof(Team) + 3 * CACHE_LINE + threads * (
+        sizeof(Seat) + sizeof(Remainder) + sizeof(Effort) + 2 * sizeof(float)))
     if team == NULL:
         return NULL
     team.asked, team.seats = threads, <Seat*>align(<char*>(team + 1))
+    team.remainders = <Remainder*>(team.seats + threads)
+    team.efforts = <Effort*>(team.remainders + threads)
+    team.estimates = <float*>(team.efforts + threads)
+    team.paces = <float*>align(<char*>(team.estimates + threads) + CACHE_LINE)
     init_bell(&team.callers_bell)
     for member in range(threads):
+        team.estimates[member] = team.paces[member] = 1
         init_bell(&team.seats[member].bell)
     if pthread_create(&leader, NULL, lead, team):
         free(team)
@@ -113,7 +124,9 @@ cdef int64_t run_on_team(Team* team, Sequence* sequence, Py_ssize_t widest,
     cdef int member, members = <int>min(widest, team.size)
     cdef int64_t spin_ns = policy_spin_ns if sequence.threads <= team.processors else 0
     cdef Seat* seat
-    sequence.members = members
+    sequence.members, sequence.remainders = members, team.remainders
+    if team.is_uneven and members == widest:
+        sequence.paces = team.paces
     for member in range(1, members):
         seat = &team.seats[member]
         seat.sequence = sequence
@@ -122,16 +135,21 @@ cdef int64_t run_on_team(Team* team, Sequence* sequence, Py_ssize_t widest,
     atomic_fence()
     for member in range(1, members):
         ring(&team.seats[member].bell)
-    cdef int64_t busy = follow(sequence, 0, 0)
+    team.efforts[0] = follow(sequence, 0, 0)
     for member in range(1, members):
         seat = &team.seats[member]
         if not spin_while(&seat.state, INVITED, patience):
             patience = 0
             if atomic_replace(&seat.state, INVITED, IDLE):
-                seat.busy = follow(sequence, member, 0) if sequence.progress == NULL else 0
+                seat.effort = (follow(sequence, member, 0) if sequence.progress == NULL
+                               else Effort(0, 0, 0))
+    cdef int64_t busy = team.efforts[0].busy
     for member in range(1, members):
         seat = &team.seats[member]
         while atomic_read(&seat.state) == WORKING:
             wait_while(&seat.state, WORKING, spin_ns, &team.callers_bell)
-        busy += seat.busy
+        team.efforts[member] = seat.effort
+        busy += seat.effort.busy
+    revise_estimates(team.estimates, team.efforts, members)
+    team.is_uneven = publish_paces(team.paces, team.estimates, <int>team.size)
     return busy

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import armcore as ac
 from tests.onnx_reader.sketch import Sketch, assert_outputs, kernels, reference_outputs
 from tests.onnx_reader.test_contrib import contrib, contrib_sketch
 
@@ -64,6 +65,15 @@ def test_a_convolution_pads_with_the_zero_point_of_the_call(form, group, sides):
     assert_outputs(model.run(other), reference_outputs(s.model, other), 0)
     layers = model.plan(s.feeds[x].shape).layers
     assert {x.name for x in layers if "transpose" not in x.kernel} == {"quantize", "layer"}
+
+
+@pytest.mark.parametrize("rows", [9, 150])
+def test_a_layer_that_threads_run_in_pieces(rows):
+    s = Sketch()
+    weights = weights_of(s, "uint8", 400, 1100)
+    s.finish(dynamic_layer(s, "MatMulInteger", s.input(rows, 400), weights, s.random(1100)))
+    with ac.num_threads(2):
+        check_exactly(s)
 
 
 def test_every_tensor_of_a_dynamic_layer_keeps_its_name():

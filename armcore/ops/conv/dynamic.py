@@ -63,6 +63,7 @@ def _configure(
         inner.name,
         (inner.keep, keep),
         inner.flops,
+        *inner.balancing,
     )
     return kernel
 

@@ -3,24 +3,15 @@
 Each intermediate lives in a few rows of working space, so it never leaves the cache.
 """
 
-from chain_args cimport MOST_LINKS, ChainArgs as Args, Link
-from libc.string cimport memmove
-from routine cimport Dimension, Run, ThreadInfo, Window
-
-ctypedef struct Rows:
-    Py_ssize_t start, end
+from chain_args cimport ChainArgs as Args, ChainProgress as Progress, Link, Rows
+from libc.string cimport memmove, memset
+from routine cimport Dimension, Run, ThreadInfo, Window, continues
 
 
 cdef inline Rows rows_read(const Link* link, Rows outputs) noexcept nogil:
     cdef Py_ssize_t start = max(0, outputs.start * link.stride - link.pad)
     cdef Py_ssize_t end = (outputs.end - 1) * link.stride - link.pad + link.reach
     return Rows(start, max(start, min(link.input_rows, end)))
-
-
-ctypedef struct Progress:
-    Rows held[MOST_LINKS]  # Those in each link's buffer.
-    char* input
-    char* others[MOST_LINKS]
 
 
 cdef void run_link(const Link* link, Rows rows, char* output, char* input, char* other,
@@ -75,16 +66,19 @@ cdef void run(const void* configured, const Window* window, char** tensors,
     cdef const Args* args = <const Args*>configured
     cdef Rows rows = Rows(window.dims[1].start, min(window.dims[1].end, args.rows))
     cdef Py_ssize_t batch
-    cdef Progress at
+    cdef Progress* at = <Progress*>(thread.working_space + args.progress_offset)
+    cdef bint holds_rows = (window.dims[2].end - window.dims[2].start == 1
+                            and continues(configured, thread, 1))
     cdef int i, tensor
     for batch in range(window.dims[2].start, window.dims[2].end):
+        if not holds_rows:
+            memset(at, 0, sizeof(Progress))
         at.input, tensor = tensors[1] + batch * args.input_batch_stride, 2
         for i in range(args.count):
-            at.held[i], at.others[i] = Rows(0, 0), NULL
             if args.links[i].has_other:
                 at.others[i] = tensors[tensor] + batch * args.links[i].other_batch_stride
                 tensor += 1
-        compute(args, args.count - 1, rows, tensors[0] + batch * args.output_batch_stride, &at,
+        compute(args, args.count - 1, rows, tensors[0] + batch * args.output_batch_stride, at,
                 thread)
 
 

@@ -5,7 +5,7 @@ Transformed data is one matrix for each point, with a row for each tile.
 
 from epilogue cimport FINISH_BYTES, Epilogue, Finish, Results
 from libc.string cimport memset
-from routine cimport ThreadInfo, Window, ceil_div, routine
+from routine cimport ThreadInfo, Window, ceil_div, continues, routine
 from simd cimport *
 from winograd_args cimport WinogradArgs as Args
 
@@ -76,6 +76,7 @@ cdef void convolve(const void* configured, const Window* window, char** tensors,
     cdef char* zeros = thread.working_space
     cdef char* transformed = zeros + args.transformed.offset
     cdef char* products = zeros + args.products.offset
+    cdef bint is_transformed = left <= args.block_tiles and continues(configured, thread, 0)
     cdef Block b
     memset(zeros, 0, args.zeros_size)
     start_blocks(&b, args, zeros)
@@ -83,7 +84,8 @@ cdef void convolve(const void* configured, const Window* window, char** tensors,
     while left:
         b.rows = next_block_size(args, left)
         tiles = Range(tiles.end, tiles.end + b.rows)
-        transform_inputs(args, transformed, tensors[1], zeros, tiles)
+        if not is_transformed:
+            transform_inputs(args, transformed, tensors[1], zeros, tiles)
         panel.end = channels.start
         while panel.end < channels.end:
             panel = Range(panel.end, min(panel.end + args.vectors * LANES, channels.end))

@@ -8,7 +8,7 @@ its power of two is shifted out. armcore.ops.conv.winograd_integer proves that n
 
 from epilogue cimport Finish, Results
 from libc.string cimport memset
-from routine cimport ThreadInfo, Window, ceil_div, round_up
+from routine cimport ThreadInfo, Window, ceil_div, continues, round_up
 from simd cimport *
 from winograd_args cimport WinogradArgs as Args
 from wrapping cimport *
@@ -74,6 +74,8 @@ cdef void convolve(const void* configured, const Window* window, char** tensors,
     cdef Range channels = clipped(&window.dims[0], args.geometry.out_channels)
     cdef Range panel, tiles, left = clipped(&window.dims[1], args.tiles)
     cdef char* space = thread.working_space
+    cdef bint is_transformed = (left.end - left.start <= args.block_tiles
+                                and continues(configured, thread, 0))
     cdef Block b
     memset(space, args.zero_point, args.geometry.channels)
     start_blocks(&b, args, space)
@@ -82,7 +84,8 @@ cdef void convolve(const void* configured, const Window* window, char** tensors,
     while left.start < left.end:
         b.rows = next_block_size(args, left.end - left.start)
         tiles = Range(left.start, left.start + b.rows)
-        transform_inputs(args, space + args.transformed.offset, tensors[1], space, tiles)
+        if not is_transformed:
+            transform_inputs(args, space + args.transformed.offset, tensors[1], space, tiles)
         panel.end = channels.start
         while panel.end < channels.end:
             panel = Range(panel.end, min(panel.end + args.vectors * LANES, channels.end))

@@ -6,7 +6,7 @@
 from depthwise_args cimport DepthwiseArgs
 from epilogue cimport Epilogue, Finish, Results
 from gemm_args cimport GemmArgs
-from routine cimport Run
+from routine cimport PieceInfo, Run
 
 
 cdef enum:
@@ -111,4 +111,7 @@ cdef void run_dynamic_layer(const void* configured, const Window* window, char**
         gemm = (<const GemmArgs*>(s + 1))[0]
         gemm.zero_point = padding
     hook.finish, hook.rule = <size_t>finish_sums, <size_t>&call
-    (<Run>s.run)(<void*>&depthwise if s.is_depthwise else <void*>&gemm, window, tensors, thread)
+    cdef const void* inner = <void*>&depthwise if s.is_depthwise else <void*>&gemm
+    cdef PieceInfo info = (<const PieceInfo*>thread)[0]
+    info.continued = inner if info.continued == configured else NULL
+    (<Run>s.run)(inner, window, tensors, &info.thread)

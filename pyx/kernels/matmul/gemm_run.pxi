@@ -1,6 +1,7 @@
 # Passes each block of gathered rows by the panels of weights. Needs `step` and `multiply`.
 
 from gemm_args cimport NAMED_WEIGHTS
+from routine cimport continues
 
 
 cdef inline vi dot(vi total, vi units, vi weights, int form) noexcept nogil:
@@ -104,6 +105,9 @@ cdef void run(const void* configured, const Window* window, char** tensors,
     cdef Py_ssize_t group, pixel, channel, finished, vector, done = 0
     cdef char* space = thread.working_space
     cdef bint fetches_sources = args.fetches == INPUTS and args.conversion != COPY
+    cdef bint is_one_block = (pixels.end - pixels.start <= args.block_rows
+                              and window.dims[2].end - window.dims[2].start == 1)
+    cdef bint is_gathered = is_one_block and continues(configured, thread, 0)
     cdef const char* sources
     cdef Block b
     memset(space, args.zero_point, args.zeros_size)
@@ -124,11 +128,12 @@ cdef void run(const void* configured, const Window* window, char** tensors,
         while pixel < pixels.end:
             b.rows = min(args.block_rows, pixels.end - pixel)
             b.inputs = <const char**>(b.outputs + args.block_rows)
-            gather(&b, space + args.patches_offset, space, args,
-                   tensors[1] + group * args.input_group_stride,
-                   tensors[0] + group * args.output_group_stride, pixel)
-            if args.row_sum_factor:
-                sum_rows(<int*>b.row_terms, &b, args)
+            if not is_gathered:
+                gather(&b, space + args.patches_offset, space, args,
+                       tensors[1] + group * args.input_group_stride,
+                       tensors[0] + group * args.output_group_stride, pixel)
+                if args.row_sum_factor:
+                    sum_rows(<int*>b.row_terms, &b, args)
             if args.block_depth < args.depth or args.block_segments:
                 done = sum_early_depth(&b, args, group * group_vectors, channels)
             channel = finished = channels.start
@@ -145,6 +150,8 @@ cdef void run(const void* configured, const Window* window, char** tensors,
                     b.table = <const char*>args.stage.table + vector * PLANES * VECTOR_BYTES
                 if fetches_sources:  # The next block's, which would else be waited for.
                     b.ahead = sources
+                elif done and is_one_block and channel + b.columns == channels.end:
+                    b.ahead = <const char*>args.weights + (vector + b.vectors) * vector_size
                 multiply(&b)
                 sources = b.ahead
                 channel += b.columns
