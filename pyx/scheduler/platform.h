@@ -1,7 +1,9 @@
 /* What the scheduler needs from the CPU and the system. Compiled for the baseline. */
 #pragma once
 #include <sched.h>
+#include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -12,6 +14,25 @@ static inline void adopt_main_affinity(void) {
     if (sched_getaffinity(getpid(), sizeof cpus, cpus) == 0) sched_setaffinity(0, sizeof cpus, cpus);
 #endif
 }
+
+#if defined(__linux__)
+#define current_cpu sched_getcpu
+
+/* Moves the calling thread to a CPU that is none of those, if it may use one. It is not bound there. */
+static inline void move_off(const ptrdiff_t *taken, ptrdiff_t count) {
+    cpu_set_t allowed[8], others[8];
+    if (sched_getaffinity(0, sizeof allowed, allowed)) return;
+    memcpy(others, allowed, sizeof others);
+    for (ptrdiff_t i = 0; i < count; i++) {
+        ptrdiff_t cpu = __atomic_load_n(&taken[i], __ATOMIC_RELAXED);
+        if (cpu >= 0) CPU_CLR_S(cpu, sizeof others, others);
+    }
+    if (sched_setaffinity(0, sizeof others, others) == 0) sched_setaffinity(0, sizeof allowed, allowed);
+}
+#else
+static inline int current_cpu(void) { return -1; }
+static inline void move_off(const ptrdiff_t *taken, ptrdiff_t count) { (void)taken, (void)count; }
+#endif
 
 static inline int64_t now_ns(void) {
     struct timespec time;

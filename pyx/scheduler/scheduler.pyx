@@ -32,6 +32,8 @@ cdef extern from "openmp.h" nogil:
 cdef extern from "platform.h" nogil:
     int launch_depth
     void adopt_main_affinity()
+    int current_cpu()
+    void move_off(const Py_ssize_t* taken, Py_ssize_t count)
     int64_t now_ns()
     Py_ssize_t atomic_add(Py_ssize_t* counter, Py_ssize_t amount)
     Py_ssize_t atomic_read(Py_ssize_t* counter)
@@ -62,6 +64,7 @@ include "pieces.pxi"
 include "memory.pxi"
 include "waiting.pxi"
 include "sequence.pxi"
+include "whereabouts.pxi"
 include "team.pxi"
 include "callers.pxi"
 include "task.pxi"

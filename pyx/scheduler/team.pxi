@@ -9,11 +9,11 @@ cdef enum:
 
 # A member polls the first line of its seat, and callers read the bell without disturbing it.
 ctypedef struct Seat:
-    Py_ssize_t state, spin_ns
+    Py_ssize_t state, spin_ns, members
     Sequence* sequence
     Effort effort
     pthread_t thread
-    char gap[40]
+    char gap[32]
     Bell bell
     char gap_to_next[64]
 
@@ -28,12 +28,16 @@ ctypedef struct Team:
     float* estimates  # Of each member's pace.
     float* paces  # Those in use, which seldom change, so that the members' caches keep them.
     bint is_uneven
+    Py_ssize_t* cpus
+    int64_t callers_look
 
 cdef Team* resident = NULL
 
 
 cdef void serve(Team* team, int member) noexcept nogil:
     cdef Seat* seat = &team.seats[member]
+    cdef int64_t look = 0
+    cdef Py_ssize_t* cpus = team.cpus  # The holder writes beside this in every call.
     if atomic_read(&seat.state) == DISMISSED:  # OpenMP granted this seat no thread of its own.
         return
     seat.thread = pthread_self()
@@ -41,6 +45,8 @@ cdef void serve(Team* team, int member) noexcept nogil:
         announce(&team.is_formed, True, &team.callers_bell)
     while atomic_read(&seat.state) != DISMISSED:
         wait_while(&seat.state, IDLE, atomic_read(&seat.spin_ns), &seat.bell)
+        if member:
+            look_around(cpus, atomic_read(&seat.members), member, &look)
         if atomic_replace(&seat.state, INVITED, WORKING):
             seat.effort = follow(seat.sequence, member, member)
             announce(&seat.state, IDLE, &team.callers_bell)
@@ -88,16 +94,18 @@ cdef Team* new_team(int threads) noexcept nogil:
     cdef int member
     cdef pthread_t leader
     cdef Team* team = <Team*>calloc(1, sizeof(Team) + 3 * CACHE_LINE + threads * (
-        sizeof(Seat) + sizeof(Remainder) + sizeof(Effort) + 2 * sizeof(float)))
+        sizeof(Seat) + sizeof(Remainder) + sizeof(Effort) + sizeof(Py_ssize_t) + 2 * sizeof(float)))
     if team == NULL:
         return NULL
     team.asked, team.seats = threads, <Seat*>align(<char*>(team + 1))
     team.remainders = <Remainder*>(team.seats + threads)
-    team.efforts = <Effort*>(team.remainders + threads)
+    team.cpus = <Py_ssize_t*>(team.remainders + threads)
+    team.efforts = <Effort*>(team.cpus + threads)
     team.estimates = <float*>(team.efforts + threads)
     team.paces = <float*>align(<char*>(team.estimates + threads) + CACHE_LINE)
     init_bell(&team.callers_bell)
     for member in range(threads):
+        team.cpus[member] = -1
         team.estimates[member] = team.paces[member] = 1
         init_bell(&team.seats[member].bell)
     if pthread_create(&leader, NULL, lead, team):
@@ -127,10 +135,12 @@ cdef int64_t run_on_team(Team* team, Sequence* sequence, Py_ssize_t widest,
     sequence.members, sequence.remainders = members, team.remainders
     if team.is_uneven and members == widest:
         sequence.paces = team.paces
+    look_around(team.cpus, members, 0, &team.callers_look)
     for member in range(1, members):
         seat = &team.seats[member]
         seat.sequence = sequence
         atomic_write(&seat.spin_ns, spin_ns)
+        atomic_write(&seat.members, members)
         atomic_write(&seat.state, INVITED)
     atomic_fence()
     for member in range(1, members):

@@ -101,6 +101,29 @@ def test_a_pinned_first_caller_narrows_neither_the_team_nor_the_default():
 
 
 @on_linux
+def test_a_worker_that_leaves_its_callers_cpu_may_still_use_every_cpu():
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two CPUs")
+    code = """
+        cpus = os.sched_getaffinity(0)
+        on_each_thread(int, 2)
+        os.sched_setaffinity(0, {min(cpus)})
+
+        def join_the_caller():
+            if threading.current_thread() is not threading.main_thread():
+                found = os.sched_getaffinity(0)
+                os.sched_setaffinity(0, {min(cpus)})
+                os.sched_setaffinity(0, cpus)
+                return found
+
+        for _ in range(20):
+            time.sleep(0.003)
+            print(on_each_thread(join_the_caller, 2)[1] == cpus)
+    """
+    assert run_with_prelude(code, OMP_WAIT_POLICY="active").split() == ["True"] * 20
+
+
+@on_linux
 def test_no_call_waits_for_a_worker_that_gets_no_core():
     """Busy cores at their worst: the sleeping worker takes a signal whose handler never returns."""
     code = """
