@@ -68,10 +68,13 @@ OP vb vb_narrow(vi a, vi b, vi c, vi d) {
 OP vb vb_clamp_signed(vb v, vb low, vb high) {
     return (vb)_mm256_min_epi8(_mm256_max_epi8(I(v), I(low)), I(high));
 }
+OP __m128i half_of(vb v, int half) {
+    return half ? _mm256_extracti128_si256(I(v), 1) : _mm256_castsi256_si128(I(v));
+}
+OP void vb_store_half(void *p, vb v, int half) { _mm_storeu_si128(p, half_of(v, half)); }
 OP void vb_store_quarter(void *p, vb v, int quarter) {
-    __m128i half = quarter < 2 ? _mm256_castsi256_si128(I(v)) : _mm256_extracti128_si256(I(v), 1);
-    if (quarter % 2) _mm_storeh_pi(p, (__m128)half);
-    else _mm_storel_epi64(p, half);
+    if (quarter % 2) _mm_storeh_pi(p, (__m128)half_of(v, quarter / 2));
+    else _mm_storel_epi64(p, half_of(v, quarter / 2));
 }
 /* Unpacking works within 128 bits; permuting first leaves the lanes in order. */
 OP vi4 vi_interleave_pairs(vb a, vb b) {
@@ -82,10 +85,7 @@ OP vi4 vi_interleave_pairs(vb a, vb b) {
                   (vi)_mm256_unpacklo_epi8(high, zero), (vi)_mm256_unpackhi_epi8(high, zero)}};
 }
 OP vi4 vi_interleave_quads(vb a, vb b, vb c, vb d) { __builtin_trap(); }
-OP vi vi_widen(vb v, int half) {
-    return (vi)_mm256_cvtepu8_epi16(half ? _mm256_extracti128_si256(I(v), 1)
-                                         : _mm256_castsi256_si128(I(v)));
-}
+OP vi vi_widen(vb v, int half) { return (vi)_mm256_cvtepu8_epi16(half_of(v, half)); }
 OP vb vb_lookup(const void *table, vb indices) {
     return (vb)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), I(indices));
 }
@@ -101,4 +101,7 @@ OP void look_up(void *to, const void *from, const uint8_t *table) {
 }
 OP int vi_lane_bits(vi mask) { return _mm256_movemask_ps((__m256)mask); }
 OP vf vf_maximum(vf a, vf b) { return (vf)((vi)vf_max(b, a) | vf_is_nan(b)); }
+OP vf vf_maximum_of_3(vf a, vf b, vf c) {
+    return _mm256_or_ps(vf_max(c, vf_max(b, a)), _mm256_cmp_ps(b, c, _CMP_UNORD_Q));
+}
 #undef I

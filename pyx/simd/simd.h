@@ -118,6 +118,10 @@ OP vb vb_from_u8_lanes(vi v) { return vb_narrow(v - 128, v - 128, v - 128, v - 1
 
 #ifndef ARMCORE_AVX2
 #define vf_fma_in_order vf_fma
+OP vf vf_maximum_of_3(vf a, vf b, vf c) { return vf_maximum(vf_maximum(a, b), c); }
+OP void vb_store_half(void *p, vb v, int half) {
+    vb_store_quarter(p, v, 2 * half), vb_store_quarter((char *)p + LANES, v, 2 * half + 1);
+}
 #endif
 #ifndef HAS_LOW_HALF
 #define HAS_LOW_HALF 0

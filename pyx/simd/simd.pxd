@@ -62,7 +62,8 @@ cdef extern from "simd.h" nogil:
     vf vf_max(vf bound, vf v)  # In these three, a NaN in v survives.
     vf vf_min(vf bound, vf v)
     vf vf_clamp(vf v, vf low, vf high)
-    vf vf_maximum(vf a, vf b)  # In these two, NaN wins.
+    vf vf_maximum(vf a, vf b)  # In these three, NaN wins.
+    vf vf_maximum_of_3(vf a, vf b, vf c)
     vf vf_minimum(vf a, vf b)
     vf vf_total(vf v)  # In these two, every lane gets the result.
     vf vf_peak(vf v)
@@ -127,6 +128,7 @@ cdef extern from "simd.h" nogil:
     vb vb_load_n(const void* p, Py_ssize_t n)
     void vb_store(void* p, vb v)
     void vb_store_n(void* p, vb v, Py_ssize_t n)
+    void vb_store_half(void* p, vb v, int half)
     void vb_store_quarter(void* p, vb v, int quarter)  # LANES bytes.
     void vb_store_quarter_n(void* p, vb v, int quarter, Py_ssize_t n)
     vb vb_from_lanes(vi v)

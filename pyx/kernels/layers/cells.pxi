@@ -5,6 +5,7 @@ from libc.string cimport memcpy, memset
 
 cdef enum:
     BLOCK = 16
+    VECTORS = -1
     LONG_BYTES = 512  # from here on a call pays for itself
     STREAMING_BYTES = 1 << 20  # from here on the C library may bypass the caches
 
@@ -56,11 +57,29 @@ cdef inline void copy_cell(char* out, const char* x, int64_t size) noexcept nogi
         out[0] = x[0]
 
 
-cdef inline void copy_each(Plane p, int64_t size) noexcept nogil:
-    cdef int64_t row, column
+cdef inline void copy_vectors(char* out, const char* x, int64_t size) noexcept nogil:
+    cdef int64_t i = 0
+    while i < size - VECTOR_BYTES:
+        vb_store(out + i, vb_load(x + i))
+        i += VECTOR_BYTES
+    vb_store(out + size - VECTOR_BYTES, vb_load(x + size - VECTOR_BYTES))
+
+
+cdef inline void copy_each(Plane p, int64_t size, int part) noexcept nogil:
+    """A cell is two moves of `part` bytes, or VECTORS, or whatever its size asks if that is 0."""
+    cdef int64_t row, _
+    cdef const char* x
+    cdef char* out
     for row in range(p.rows):
-        for column in range(p.columns):
-            copy_cell(element(p.out, row, column), element(p.a, row, column), size)
+        out, x = element(p.out, row, 0), element(p.a, row, 0)
+        for _ in range(p.columns):
+            if part == VECTORS:
+                copy_vectors(out, x, size)
+            elif part:
+                copy_ends(out, x, size, part)
+            else:
+                copy_cell(out, x, size)
+            out, x = out + p.out.column, x + p.a.column
 
 
 cdef void copy_cells(Plane p, int64_t size) noexcept nogil:
@@ -68,17 +87,23 @@ cdef void copy_cells(Plane p, int64_t size) noexcept nogil:
         size *= p.columns
         p.columns, p.out.column, p.a.column, p.rows = p.rows, p.out.row, p.a.row, 1
     if size == 1:
-        copy_each(p, 1)
+        copy_each(p, 1, 0)
     elif size == 2:
-        copy_each(p, 2)
+        copy_each(p, 2, 0)
     elif size == 3:
-        copy_each(p, 3)
+        copy_each(p, 3, 0)
     elif size == 4:
-        copy_each(p, 4)
+        copy_each(p, 4, 0)
     elif size == 8:
-        copy_each(p, 8)
+        copy_each(p, 8, 0)
+    elif 8 < size < BLOCK:
+        copy_each(p, size, 8)
+    elif BLOCK <= size <= 2 * BLOCK:
+        copy_each(p, size, BLOCK)
+    elif VECTOR_BYTES <= size < LONG_BYTES:
+        copy_each(p, size, VECTORS)
     else:
-        copy_each(p, size)
+        copy_each(p, size, 0)
 
 
 cdef inline void fill_cell(char* out, int64_t size, uint64_t pattern) noexcept nogil:
@@ -111,5 +136,10 @@ cdef void fill_cells(Plane p, int64_t size, uint64_t pattern) noexcept nogil:
         size *= p.columns
         p.columns = 1
     for column in range(p.columns):
-        for row in range(p.rows):
-            fill_cell(element(p.out, row, column), size, pattern)
+        if BLOCK <= size <= 2 * BLOCK:  # A few channels, as where a residual is widened.
+            for row in range(p.rows):
+                block_store(element(p.out, row, column), block_repeat(pattern))
+                block_store(element(p.out, row, column) + size - BLOCK, block_repeat(pattern))
+        else:
+            for row in range(p.rows):
+                fill_cell(element(p.out, row, column), size, pattern)

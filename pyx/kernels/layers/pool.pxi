@@ -70,19 +70,40 @@ cdef inline void pool_floats(
         vf_store_upto(out + 4 * (first + v * LANES), x, count)
 
 
-cdef inline Patch square(Patch patch, int side) noexcept nogil:
-    """With a constant side, the loops over taps unroll."""
-    patch.rows = patch.columns = side
-    return patch
+cdef inline void max_of_square(
+    const PoolArgs* args, char* out, Patch patch, int64_t first, int64_t count, int side
+) noexcept nogil:
+    cdef vf[9] taps
+    cdef int i
+    for i in range(side * side):
+        taps[i] = vf_load_upto(tap(patch, i // side, i % side) + 4 * first, count)
+    for i in range((side * side - 1) // 2):
+        taps[0] = vf_maximum_of_3(taps[0], taps[2 * i + 1], taps[2 * i + 2])
+    if side == 2:
+        taps[0] = vf_maximum(taps[0], taps[3])
+    vf_store_upto(out + 4 * first, clamped(taps[0], args.low, args.high), count)
+
+
+cdef inline void pool_square(
+    const PoolArgs* args, char* out, Patch patch, int64_t channels, int side
+) noexcept nogil:
+    cdef int64_t c = 0
+    while c + LANES <= channels:
+        max_of_square(args, out, patch, c, LANES, side)
+        c += LANES
+    if c < channels and (HAS_MASKS or c == 0):
+        max_of_square(args, out, patch, c, channels - c, side)
+    elif c < channels:
+        max_of_square(args, out, patch, channels - LANES, LANES, side)
 
 
 cdef inline void pool_float_pixel(
-    const PoolArgs* args, char* out, Patch patch, int64_t channels, int vectors, bint average
+    const PoolArgs* args, char* out, Patch patch, int64_t channels, bint average
 ) noexcept nogil:
     cdef int64_t c = 0
-    while vectors > 1 and c + vectors * LANES <= channels:
-        pool_floats(args, out, patch, c, vectors, LANES, average)
-        c += vectors * LANES
+    while c + 4 * LANES <= channels:
+        pool_floats(args, out, patch, c, 4, LANES, average)
+        c += 4 * LANES
     while c + LANES <= channels:
         pool_floats(args, out, patch, c, 1, LANES, average)
         c += LANES
@@ -97,11 +118,11 @@ cdef inline void pool_float_pixels(PoolArgs args, Plane p, bint average) noexcep
     for pixel in range(p.rows):
         patch, out = patch_at(&args, p, pixel), element(p.out, pixel, 0)
         if not average and patch.rows == patch.columns == 3:
-            pool_float_pixel(&args, out, square(patch, 3), p.columns, 1, average)
+            pool_square(&args, out, patch, p.columns, 3)
         elif not average and patch.rows == patch.columns == 2:
-            pool_float_pixel(&args, out, square(patch, 2), p.columns, 1, average)
+            pool_square(&args, out, patch, p.columns, 2)
         else:
-            pool_float_pixel(&args, out, patch, p.columns, 4, average)
+            pool_float_pixel(&args, out, patch, p.columns, average)
 
 
 cdef void float_pool_plane(const void* arguments, Plane p) noexcept nogil:

@@ -194,6 +194,8 @@ cdef inline void integer_tile(Block* b, Py_ssize_t first, int form, int rows, in
             vb_store_n(target, narrowed[row], 3 * LANES + lanes)
         elif vectors == 4:
             vb_store(target, narrowed[row])
+        elif vectors == 2 and not HAS_MASKS:
+            vb_store_half(target, narrowed[row // 2], row % 2)
         else:
             for v in range(vectors):
                 i = row * vectors + v
