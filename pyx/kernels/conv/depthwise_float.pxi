@@ -165,6 +165,24 @@ cdef inline const char* fetch_rows(const char* cursor, Py_ssize_t row_stride, in
     return cursor + size
 
 
+cdef inline void store_inner(char** outputs, Py_ssize_t at, const vf* sums, const Tiles* t,
+                             int bounds, int count) noexcept nogil:
+    """A bound takes the place of a product, so only those that there are get applied."""
+    cdef vf low, high
+    cdef int i
+    if bounds == 0:
+        for i in range(count):
+            vf_store(outputs[i] + at, sums[i])
+    elif bounds == 1:
+        low = vf_set(t.low)
+        for i in range(count):
+            vf_store(outputs[i] + at, vf_max(low, sums[i]))
+    else:
+        low, high = vf_set(t.low), vf_set(t.high)
+        for i in range(count):
+            vf_store(outputs[i] + at, vf_clamp(sums[i], low, high))
+
+
 cdef inline void inner_tiles(const Tiles* t, int size, int stride, int rows, int columns,
                              bint fetches) noexcept nogil:
     """Of float32 channels in whole vectors."""
@@ -175,8 +193,7 @@ cdef inline void inner_tiles(const Tiles* t, int size, int stride, int rows, int
     cdef const char* ahead
     cdef const vf* weights
     cdef vf[18] sums
-    cdef vf low, high
-    cdef int i
+    cdef int i, bounds = 2 if REGISTERS > 16 or t.high != INFINITY else t.low != -INFINITY
     for tile in range(t.count):
         corner, weights, at = t.inputs[0] + tile * t.input_step, t.weights, tile * t.output_step
         ahead = corner + t.input_step + (size - stride) * row_stride
@@ -188,9 +205,7 @@ cdef inline void inner_tiles(const Tiles* t, int size, int stride, int rows, int
                 sums[i] = weights[0]
             sum_inner(sums, corner, row_stride, column_stride, weights + 1, height, size, stride,
                       rows, columns)
-            low, high = vf_set(t.low), vf_set(t.high)
-            for i in range(rows * columns):
-                vf_store(outputs[i] + at, vf_clamp(sums[i], low, high))
+            store_inner(outputs, at, sums, t, bounds, rows * columns)
             corner, at = corner + VECTOR_BYTES, at + VECTOR_BYTES
             weights += 1 + size * size
 

@@ -70,18 +70,20 @@ cdef inline void pool_floats(
         vf_store_upto(out + 4 * (first + v * LANES), x, count)
 
 
+cdef inline vf greatest(const vf* x, int count) noexcept nogil:
+    return vf_maximum(x[0], x[1]) if count == 2 else vf_maximum_of_3(x[0], x[1], x[2])
+
+
 cdef inline void max_of_square(
     const PoolArgs* args, char* out, Patch patch, int64_t first, int64_t count, int side
 ) noexcept nogil:
-    cdef vf[9] taps
-    cdef int i
-    for i in range(side * side):
-        taps[i] = vf_load_upto(tap(patch, i // side, i % side) + 4 * first, count)
-    for i in range((side * side - 1) // 2):
-        taps[0] = vf_maximum_of_3(taps[0], taps[2 * i + 1], taps[2 * i + 2])
-    if side == 2:
-        taps[0] = vf_maximum(taps[0], taps[3])
-    vf_store_upto(out + 4 * first, clamped(taps[0], args.low, args.high), count)
+    cdef vf[3] taps, rows
+    cdef int y, x
+    for y in range(side):
+        for x in range(side):
+            taps[x] = in_register(vf_load_upto(tap(patch, y, x) + 4 * first, count))
+        rows[y] = greatest(taps, side)
+    vf_store_upto(out + 4 * first, clamped(greatest(rows, side), args.low, args.high), count)
 
 
 cdef inline void pool_square(
