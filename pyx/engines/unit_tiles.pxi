@@ -4,6 +4,10 @@ include "matmul/gemm_stores.pxi"
 include "matmul/gemm_shapes.pxi"
 
 
+cdef inline Py_ssize_t plain_tiles(Block* b) noexcept nogil:
+    return 0
+
+
 cdef inline vi step(vi total, vi unit, vi weights, int form, bint low) noexcept nogil:
     return dot_units(total, unit, weights)
 

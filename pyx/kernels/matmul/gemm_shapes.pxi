@@ -1,4 +1,4 @@
-# Covers a Block with tiles of each shape. Needs `tiles`.
+# Covers a Block with tiles of each shape. Needs `tiles` and `plain_tiles`.
 
 cdef Py_ssize_t tiles_1x1(Block* b, Py_ssize_t first) noexcept nogil:
     return tiles(b, first, 1, 1, False)
@@ -116,9 +116,9 @@ cdef inline void aim_prefetch(Block* b) noexcept nogil:
 
 
 cdef void multiply(Block* b) noexcept nogil:
-    cdef Py_ssize_t first = 0
     cdef bint may_repeat = b.form == FLOATS and b.table != RESUMED and not b.has_residual
     aim_prefetch(b)
+    cdef Py_ssize_t first = plain_tiles(b)
     if HAS_LOW_HALF and b.vectors < 4 and b.vectors * LANES - b.columns >= LANES // 2:
         first = NARROW_TILES[b.vectors - 1](b, first)
     while first < b.rows:
