@@ -77,21 +77,22 @@ cdef void convolve(const void* configured, const Window* window, char** tensors,
     cdef char* transformed = zeros + args.transformed.offset
     cdef char* products = zeros + args.products.offset
     cdef bint is_transformed = left <= args.block_tiles and continues(configured, thread, 0)
+    cdef Order order
     cdef Block b
     memset(zeros, 0, args.zeros_size)
     start_blocks(&b, args, zeros)
     b.form, b.table, b.depth = FLOATS, NULL, args.geometry.channels
     while left:
-        b.rows = next_block_size(args, left)
-        tiles = Range(tiles.end, tiles.end + b.rows)
+        tiles = Range(tiles.end, tiles.end + next_block_size(args, left))
+        order = order_tiles(&b, args, zeros, tiles)
         if not is_transformed:
             transform_inputs(args, transformed, tensors[1], zeros, tiles)
         panel.end = channels.start
         while panel.end < channels.end:
             panel = Range(panel.end, min(panel.end + args.vectors * LANES, channels.end))
-            multiply_points(&b, args, panel)
+            multiply_points(&b, args, &order, panel)
             transform_outputs(args, tensors, products, tiles, panel)
-        left -= b.rows
+        left -= tiles.end - tiles.start
 
 
 cdef void input_stage(const void* configured, const Window* window, char** tensors,

@@ -76,20 +76,21 @@ cdef void convolve(const void* configured, const Window* window, char** tensors,
     cdef char* space = thread.working_space
     cdef bint is_transformed = (left.end - left.start <= args.block_tiles
                                 and continues(configured, thread, 0))
+    cdef Order order
     cdef Block b
     memset(space, args.zero_point, args.geometry.channels)
     start_blocks(&b, args, space)
     b.form, b.depth, b.itemsize = PAIRS, ceil_div(args.geometry.channels, PAIRS), 4
     b.table, b.row_terms = <const char*>NO_BIAS, NULL
     while left.start < left.end:
-        b.rows = next_block_size(args, left.end - left.start)
-        tiles = Range(left.start, left.start + b.rows)
+        tiles = Range(left.start, left.start + next_block_size(args, left.end - left.start))
+        order = order_tiles(&b, args, space, tiles)
         if not is_transformed:
             transform_inputs(args, space + args.transformed.offset, tensors[1], space, tiles)
         panel.end = channels.start
         while panel.end < channels.end:
             panel = Range(panel.end, min(panel.end + args.vectors * LANES, channels.end))
-            multiply_points(&b, args, Range(panel.start, round_up(panel.end, LANES)))
+            multiply_points(&b, args, &order, Range(panel.start, round_up(panel.end, LANES)))
             transform_outputs(args, tensors[0], space + args.products.offset, tiles, panel)
         if args.epilogue.finish:
             finish_block(args, tensors[0], tiles, channels)
