@@ -35,6 +35,7 @@ ctypedef struct Sequence:
     char* working_space
     Remainder* remainders  # For each thread id. NULL if no thread can help another.
     const float* paces  # For each thread id. NULL to split evenly.
+    Py_ssize_t* cpus  # Where each member is. NULL if there are too few to go round.
     uint64_t float_mode
     int64_t deadline
     int threads, members
@@ -159,7 +160,7 @@ cdef void await_launch(Sequence* sequence, Py_ssize_t index, int runner,
             if atomic_read(&sequence.progress[other].finished) <= index:
                 try_share(sequence, index, other, runner, effort)
             other += 1
-        elif waited > YIELD_NS:
+        elif waited > YIELD_NS and may_be_in_the_way(sequence.cpus, sequence.members, runner):
             sched_yield()
         else:
             spin_once()

@@ -133,6 +133,7 @@ cdef int64_t run_on_team(Team* team, Sequence* sequence, Py_ssize_t widest,
     cdef int64_t spin_ns = policy_spin_ns if sequence.threads <= team.processors else 0
     cdef Seat* seat
     sequence.members, sequence.remainders = members, team.remainders
+    sequence.cpus = team.cpus if sequence.threads <= team.processors else NULL
     if team.is_uneven and members == widest:
         sequence.paces = team.paces
     look_around(team.cpus, members, 0, &team.callers_look)

@@ -17,3 +17,17 @@ cdef inline void look_around(Py_ssize_t* cpus, Py_ssize_t members, int member,
     if member and cpu >= 0 and cpu == atomic_read(&cpus[0]):
         move_off(cpus, members)
         atomic_write(&cpus[member], current_cpu())
+
+
+cdef bint may_be_in_the_way(Py_ssize_t* cpus, int members, int member) noexcept nogil:
+    """Whether another member may need this one's CPU. If none does, yielding would only hand it to
+    another process, for a whole time slice."""
+    cdef int other, cpu = current_cpu()
+    if cpus == NULL:
+        return True
+    if cpu != atomic_read(&cpus[member]):
+        atomic_write(&cpus[member], cpu)
+    for other in range(members):
+        if other != member and cpu == atomic_read(&cpus[other]):
+            return True
+    return False
