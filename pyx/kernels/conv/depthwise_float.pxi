@@ -161,7 +161,10 @@ cdef inline const char* fetch_rows(const char* cursor, Py_ssize_t row_stride, in
     cdef int row, line
     for row in range(rows):
         for line in range((size + CACHE_LINE - 1) // CACHE_LINE):
-            prefetch(cursor + row * row_stride + line * CACHE_LINE)
+            if REGISTERS == 16:
+                prefetch_far(cursor + row * row_stride + line * CACHE_LINE)
+            else:
+                prefetch(cursor + row * row_stride + line * CACHE_LINE)
     return cursor + size
 
 
