@@ -122,7 +122,7 @@ cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize
     """The window, and the split of it whose longest share is shortest."""
     cdef Sharing best = unshared(rank)
     cdef double longest, shortest = INFINITY
-    cdef Py_ssize_t parts, step
+    cdef Py_ssize_t parts, step, coarsest
     cdef int d
     for d in range(rank - 1, -1, -1):
         best.window.dims[d] = covering(extents[d].size, extents[d].step)
@@ -134,12 +134,13 @@ cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize
     best.mws = mws_for(cycles, num_iterations(&best.window.dims[best.dimension]), team)
     # A two-dimensional split ignores mws, so it is only for work that any team can share.
     if allow_blocks and team >= 4 and is_worth_waking(cycles / 2, team):
+        parts = min(team, num_iterations(&best.window.dims[best.dimension]))
         if best.dimension < 2:  # A block's cost counts its part of both operands, so this must.
-            parts = min(team, num_iterations(&best.window.dims[best.dimension]))
             shortest += extents[1 - best.dimension].overhead / parts
-        for step in (2, 4, 8, 16):
-            # The margin keeps neighbouring layers on the same split, unless blocks clearly win.
-            longest = 1.15 * longest_block(cycles, extents, step, team)
+        # Just enough steps to give the idle threads work; any more would reshape the grid.
+        coarsest = ceil_div(extents[1].size, team // parts) if 2 * parts <= team else 16
+        for step in (2, 4, 8, 16, coarsest):
+            longest = longest_block(cycles, extents, step, team)
             if longest < shortest:
                 best.window.dims[1] = covering(extents[1].size, step)
                 best.dimension, best.mws, shortest = ALL_DIMENSIONS, Mws(1, 1), longest

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import armcore as ac
+from armcore.runtime.cpu import LANES
 from tests.support import assert_close
 from tests.support.convolutions import random_layer, run_guarded, tolerance
 
@@ -62,6 +63,15 @@ def test_few_pixels_and_few_panels_are_split_in_blocks(monkeypatch):
     with ac.num_threads(16):
         plan = ac.Conv2d(np.ones((1, 1, 2304, 80), np.float32)).plan((1, 7, 7, 2304))
     assert len(plan.sub_windows) >= 8
+
+
+def test_eight_panels_give_sixteen_cores_work(monkeypatch):
+    plan_for(monkeypatch, 16)
+    monkeypatch.setattr("armcore.ops.matmul.engines.ENGINES", [])
+    weights = np.ones((1, 1, 8192, 8 * 2 * LANES), np.float32)
+    with ac.num_threads(16):
+        plan = ac.Conv2d(weights, kernel=f"x{2 * LANES}").plan((1, 7, 7, 8192))
+    assert sum(w.num_iterations(0) * w.num_iterations(1) > 0 for w in plan.sub_windows) == 16
 
 
 @pytest.mark.parametrize("cores", [2, 8])
