@@ -101,26 +101,38 @@ def test_a_pinned_first_caller_narrows_neither_the_team_nor_the_default():
 
 
 @on_linux
-def test_a_worker_that_leaves_its_callers_cpu_may_still_use_every_cpu():
+def test_a_worker_leaves_its_callers_cpu_and_may_still_use_every_cpu():
+    """Busy processes on the other CPUs leave the system no reason to move it."""
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("needs two CPUs")
     code = """
-        cpus = os.sched_getaffinity(0)
+        import subprocess, sys
+
+        cpus = set(sorted(os.sched_getaffinity(0))[:2])
+        os.sched_setaffinity(0, cpus)
         on_each_thread(int, 2)
+        os.sched_setaffinity(0, {max(cpus)})
+        spin = "import os\\nparent = os.getppid()\\nwhile os.getppid() == parent: pass"
+        busy = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(2)]
         os.sched_setaffinity(0, {min(cpus)})
 
         def join_the_caller():
+            found = ctypes.CDLL(None).sched_getcpu(), os.sched_getaffinity(0)
             if threading.current_thread() is not threading.main_thread():
-                found = os.sched_getaffinity(0)
                 os.sched_setaffinity(0, {min(cpus)})
                 os.sched_setaffinity(0, cpus)
-                return found
+            return found
 
-        for _ in range(20):
+        places = []
+        for _ in range(30):
             time.sleep(0.003)
-            print(on_each_thread(join_the_caller, 2)[1] == cpus)
+            places.append(on_each_thread(join_the_caller, 2)[1])
+        for process in busy:
+            process.kill()
+        print(sum(cpu == max(cpus) for cpu, _ in places), all(x == cpus for _, x in places))
     """
-    assert run_with_prelude(code, OMP_WAIT_POLICY="active").split() == ["True"] * 20
+    moves, is_unbound = run_with_prelude(code, OMP_WAIT_POLICY="passive").split()
+    assert int(moves) > 15 and is_unbound == "True"
 
 
 @on_linux
