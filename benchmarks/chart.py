@@ -48,7 +48,7 @@ def _draw_rows(axes: Axes, rows: Rows, counts: list[int]) -> None:
     axes.set(xlim=(low, high), ylim=(len(rows) - 0.5, -0.5))
     axes.axvline(1, color="black", linewidth=1)
     axes.grid(alpha=0.25)
-    axes.legend(loc="lower right", fontsize=8)
+    axes.legend(loc="best", fontsize=8)
 
 
 def draw(results: Results, path: Path) -> bool:
