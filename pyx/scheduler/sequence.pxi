@@ -52,11 +52,12 @@ cdef inline bint is_crowded(int threads) noexcept nogil:
     return atomic_read(&active_callers) >= threads
 
 
-cdef float run_pieces(Sequence* sequence, Launch* launch, PieceInfo* info) noexcept nogil:
+cdef float run_pieces(Sequence* sequence, Launch* launch, Window share,
+                      PieceInfo* info) noexcept nogil:
     """Its own, and then others'. A share is not finished until those are, so nor is the launch."""
     cdef const Cuts* cuts = &launch.cuts
     cdef int owner = info.thread.thread_id
-    cdef Window window, share = paced_workload(launch.schedule, launch.split, owner, sequence.paces)
+    cdef Window window
     cdef Py_ssize_t granules = granules_in(&share, cuts)
     cdef Piece piece = Piece(0, next_size(granules, cuts))
     cdef float done = 0
@@ -90,7 +91,7 @@ cdef float run_share(Sequence* sequence, Launch* launch, int thread_id, int runn
         if launch.spans != NULL:
             start = now_ns()
         if launch.cuts.least and sequence.remainders != NULL:
-            to_even = run_pieces(sequence, launch, &info)
+            to_even = run_pieces(sequence, launch, window, &info)
         elif launch.run == <Run>call_python or not is_empty(&window):
             launch.run(launch.args, &window, launch.tensors, &info.thread)
         if launch.spans != NULL:

@@ -22,9 +22,9 @@ cdef inline void look_around(Py_ssize_t* cpus, Py_ssize_t members, int member,
 cdef bint may_be_in_the_way(Py_ssize_t* cpus, int members, int member) noexcept nogil:
     """Whether another member may need this one's CPU. If none does, yielding would only hand it to
     another process, for a whole time slice."""
-    cdef int other, cpu = current_cpu()
     if cpus == NULL:
         return True
+    cdef int other, cpu = current_cpu()
     if cpu != atomic_read(&cpus[member]):
         atomic_write(&cpus[member], cpu)
     for other in range(members):

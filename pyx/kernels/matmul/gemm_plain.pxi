@@ -54,7 +54,7 @@ cdef inline Py_ssize_t plain_tiles_as(Block* b, int rows, int vectors, int unrol
         outputs = b.outputs + first
         if has_residual:
             add_residual(sums, outputs, b.output_offset + b.residual_offset, LANES, rows, vectors)
-        if has_low:
+        if has_low:  # bound_sums would hold both bounds in registers, and the tile would spill.
             for i in range(rows * vectors):
                 sums[i] = vf_max(vf_set(b.low), sums[i])
         if has_high:
