@@ -23,7 +23,7 @@ class Task:
     mws: int | Callable[[int], int]
     triples: list[_Triple]
     policy: tuple[int, bool, int, bool]
-    balancing: tuple[int, bytes]
+    balancing: tuple[int, bytes, bytes | None]
     def __init__(
         self,
         routine: tuple[int, bytes],
@@ -40,6 +40,7 @@ class Task:
         flops: int,
         granule: int = 0,
         cutting: bytes | None = None,
+        network_schedule: bytes | None = None,
     ) -> None: ...
     def for_network(self: _Task) -> _Task: ...
     def workloads(self, threads: int) -> list[list[_Triple]]: ...

@@ -98,21 +98,18 @@ cdef class AmxRow(GemmRow):
         cdef Py_ssize_t pixels = pixels_of(geometry)
         cdef GemmArgs args
         self.describe(&args, problem)
-        cdef double cycles = self.estimate(problem, 0)
+        cdef double cycles = self.estimate(problem, 0), staging = self.input_cycles(problem, &args)
         cdef double handed_over = pixels * (
             <double>geometry.channels * problem.itemsize
             + <double>geometry.out_channels * problem.output_itemsize / problem.team)
         cdef Extent[3] extents
         extents[0] = Extent(geometry.out_channels, self.vectors * LANES, 1,
-                            HANDOVER_CYCLES_PER_BYTE * handed_over
-                            + self.input_cycles(problem, &args))
+                            HANDOVER_CYCLES_PER_BYTE * handed_over + staging)
         extents[1] = Extent(pixels, 1, amx.SIDE,
                             rereading_cycles(weights_size // problem.groups, cycles, problem.team))
         extents[2] = Extent(problem.groups, 1, 1, 0)
-        cdef Sharing sharing = shared_out(cycles, extents, 3, problem.team, True)
-        if sharing.cutting.usual.dimension == 1:
-            allow_cuts(&sharing, cycles, amx.SPAN, AMX_LAUNCH_CYCLES + extents[1].overhead)
-        return sharing
+        cdef Product product = Product(cycles, staging, weights_size, amx.SPAN, AMX_LAUNCH_CYCLES)
+        return shared_product(&product, extents, 3, problem)
 
     cdef Py_ssize_t block_positions(self, const GemmArgs* args, bint are_few,
                                     Py_ssize_t l2_size) noexcept:
@@ -143,4 +140,5 @@ cdef class AmxRow(GemmRow):
         args.block_rows = self.block_positions(&args, are_few, problem.l2_size)
         args.fetches = INPUTS if are_few else WEIGHTS
         cdef Sharing sharing = self.sharing(problem, args.is_flat, operands.size)
+        allow_fetching(&sharing, operands, problem)
         return gemm_kernel(name, &args, problem, operands, &sharing, amx.staging_layout(&args).size)

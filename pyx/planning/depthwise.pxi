@@ -152,7 +152,7 @@ cdef class DepthwiseRow(Row):
         extents[1] = Extent(view_size(&geometry.columns), self.columns, 1, 2 * handover)
         extents[2] = Extent(view_size(&geometry.rows), 1, self.rows, 0)
         extents[3] = Extent(geometry.batches, 1, 1, 0)
-        return shared_out(cycles + handover, extents, 4, problem.team, False)
+        return shared_out(cycles + handover, extents, 4, problem.team)
 
     cdef kernel(self, name, const Problem* problem, int given, Operands operands):
         cdef Problem whole = ungrouped(problem)
@@ -170,6 +170,7 @@ cdef class DepthwiseRow(Row):
         args.repeated_offset = self.lay_out_staging(&args)
         cdef Py_ssize_t working_size = args.repeated_offset + self.lay_out_repeats(&args)
         cdef Sharing sharing = self.sharing(problem)
+        allow_fetching(&sharing, operands, problem)
         return new_kernel(
             name, routine(<Run>operands.run, &args, sizeof(args)), &sharing, working_size,
             operands.keep, flops_of(geometry, taps_of(geometry) * geometry.out_channels))

@@ -49,7 +49,7 @@ cdef class DirectRow(Row):
         extents[1] = Extent(geometry.columns.out_size, DIRECT_SUMS, 1, 0.05 * cycles)
         extents[2] = Extent(geometry.rows.out_size, 1, 1, 0)
         extents[3] = Extent(geometry.batches, 1, 1, 0)
-        cdef Sharing sharing = shared_out(cycles, extents, 4, problem.team, False)
+        cdef Sharing sharing = shared_out(cycles, extents, 4, problem.team)
         cdef Py_ssize_t depth = taps_of(geometry) * geometry.channels
         return new_kernel(name, routine(<Run>operands.run, &args, sizeof(args)), &sharing,
                           4 * (args.results_offset + results), operands.keep,

@@ -211,10 +211,8 @@ cdef class GemmRow(Row):
         extents[1] = Extent(pixels, 1, 2,
                             rereading_cycles(weights_size // problem.groups, cycles, problem.team))
         extents[2] = Extent(problem.groups, 1, 1, 0)
-        cdef Sharing sharing = shared_out(cycles, extents, 3, problem.team, True)
-        if sharing.cutting.usual.dimension == 1:
-            allow_cuts(&sharing, cycles, self.rows, extents[1].overhead)
-        return sharing
+        cdef Product product = Product(cycles, 0, weights_size, self.rows, 0)
+        return shared_product(&product, extents, 3, problem)
 
     cdef kernel(self, name, const Problem* problem, int given, Operands operands):
         cdef GemmArgs args
@@ -232,6 +230,7 @@ cdef class GemmRow(Row):
         cdef Sharing sharing = self.sharing(problem, args.is_flat, operands.size)
         if problem.groups == 1 and operands.size > 4 * L1_BUDGET:
             cut_by_blocks(&sharing, args.block_rows, self.rows, operands.size)
+        allow_fetching(&sharing, operands, problem)
         return gemm_kernel(
             name, &args, problem, operands, &sharing,
             args.patches_offset + args.block_rows * args.patch_size + 2 * VECTOR_BYTES)

@@ -114,6 +114,17 @@ cdef class Operands:
             self.repeat_pattern = address_of(repeat_pattern)
 
 
+cdef void allow_fetching(Sharing* sharing, Operands operands, const Problem* problem) noexcept:
+    """For weights that are packed one vector of channels after another. It comes last."""
+    if problem.groups > 1:
+        return
+    if not sharing.in_network.grid.cycles:
+        keep_for_network(sharing)
+    cdef Py_ssize_t columns = round_up(problem.geometry.out_channels, LANES)
+    sharing.in_network.weights = Weights(<const char*>operands.weights, columns,
+                                         operands.size // columns, problem.l2_size // 4)
+
+
 cdef class Row:
     """The part of a table's row that depends on the shape. Python subclasses give the rest.
 

@@ -120,7 +120,7 @@ cdef relaid_kernel(Planner planner, Candidate chosen, const Problem* problem, Im
     if args.splits_channels:
         extents[0] = Extent(output.channels, piece.window.dims[0].step, 1, 0.2 * cycles)
     extents[1] = Extent(count, 1, 1, 0)
-    cdef Sharing sharing = shared_out(cycles, extents, 2, problem.team, False)
+    cdef Sharing sharing = shared_out(cycles, extents, 2, problem.team)
     cdef size_t run = cpu.kernels("movement").relayout_address
     return new_kernel(
         chosen.name, routine(<Run>run, &args, sizeof(args)), &sharing,

@@ -25,6 +25,7 @@ ctypedef struct Sharing:
     Mws mws
     Py_ssize_t granule  # Along that dimension.
     Cutting cutting
+    Schedule in_network  # Only if it has a grid, or weights to fetch.
 
 cdef object blank_task = Task.__new__, fill_task = Task.__init__
 
@@ -71,17 +72,18 @@ cdef Sharing unshared(int rank) noexcept:
     sharing.rank, sharing.dimension, sharing.mws = rank, rank - 1, Mws(1, 1)
     sharing.granule = 1
     sharing.cutting = Cutting(0, 0, Cuts(0, 1, 0), Cuts(0, 1, 0))
+    memset(&sharing.in_network, 0, sizeof(Schedule))
     return sharing
 
 
-cdef Cuts cuts_along(const Sharing* sharing, int dimension, Py_ssize_t elements,
+cdef Cuts cuts_along(const Window* window, double cycles, int dimension, Py_ssize_t elements,
                      double overhead) noexcept:
     """Pieces of about a multiple of so many elements, long beside the cycles that each adds."""
-    cdef const Dimension* dim = &sharing.window.dims[dimension]
+    cdef const Dimension* dim = &window.dims[dimension]
     cdef Py_ssize_t granule = 1
     while granule * dim.step % elements and granule * dim.step < 2 * elements:
         granule += 1
-    cdef double part = min(1.0, PIECE_OVER_OVERHEAD * overhead / max(sharing.cutting.cycles, 1.0))
+    cdef double part = min(1.0, PIECE_OVER_OVERHEAD * overhead / max(cycles, 1.0))
     return Cuts(dimension, granule,
                 max(1, <Py_ssize_t>ceil(part * ceil_div(num_iterations(dim), granule))))
 
@@ -91,70 +93,46 @@ cdef void allow_cuts(Sharing* sharing, double cycles, Py_ssize_t elements,
     """Along the dimension that is split."""
     cdef int dimension = 1 if sharing.dimension == ALL_DIMENSIONS else sharing.dimension
     sharing.cutting.cycles = cycles
-    sharing.cutting.usual = cuts_along(sharing, dimension, elements, overhead)
+    sharing.cutting.usual = cuts_along(&sharing.window, cycles, dimension, elements, overhead)
 
 
-cdef void cut_by_blocks(Sharing* sharing, Py_ssize_t block_rows, Py_ssize_t tile_rows,
-                        double weights_size) noexcept:
-    """For a kernel that keeps a block of rows from one piece of its channels to the next."""
-    if sharing.dimension < 2:
-        sharing.cutting.block = block_rows // sharing.window.dims[1].step
-        sharing.cutting.within_block = cuts_along(sharing, 0, 1, 0)
-        sharing.cutting.usual = cuts_along(sharing, 1, tile_rows,
-                                           REREADING_CYCLES_PER_BYTE * weights_size)
+cdef double longest_part(double cycles, const Extent* extent, Py_ssize_t team) noexcept:
+    cdef Py_ssize_t parts = ceil_div(extent.size, extent.step * extent.granule)
+    return cycles * ceil_div(parts, team) / parts + extent.overhead if parts > 1 else INFINITY
 
 
-cdef double longest_block(double cycles, const Extent* extents, Py_ssize_t step,
-                          Py_ssize_t team) noexcept:
-    """ACL shapes its blocks by the iteration counts, so each step of dimension 1 gives others."""
-    cdef Dimension inner = covering(extents[0].size, extents[0].step)
-    cdef Dimension outer = covering(extents[1].size, step)
-    cdef Split split = split_2d(num_iterations(&inner), num_iterations(&outer), team)
-    keep_part(&inner, 0, split.inner_parts)
-    keep_part(&outer, 0, split.count // split.inner_parts)
-    cdef double across = min(1.0, <double>inner.end / extents[0].size)
-    cdef double down = min(1.0, <double>outer.end / extents[1].size)
-    return cycles * across * down + extents[0].overhead * down + extents[1].overhead * across
-
-
-cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize_t team,
-                        bint allow_blocks) noexcept:
-    """The window, and the split of it whose longest share is shortest."""
+cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize_t team) noexcept:
+    """The window, split along the dimension whose longest share is shortest."""
     cdef Sharing best = unshared(rank)
     cdef double longest, shortest = INFINITY
-    cdef Py_ssize_t parts, step, coarsest
     cdef int d
     for d in range(rank - 1, -1, -1):
         best.window.dims[d] = covering(extents[d].size, extents[d].step)
-        parts = ceil_div(extents[d].size, extents[d].step * extents[d].granule)
-        if parts > 1:
-            longest = cycles * ceil_div(parts, team) / parts + extents[d].overhead
-            if longest < shortest:
-                best.dimension, best.granule, shortest = d, extents[d].granule, longest
-    best.mws = mws_for(cycles, num_iterations(&best.window.dims[best.dimension]), team)
-    # A two-dimensional split ignores mws, so it is only for work that any team can share.
-    if allow_blocks and team >= 4 and is_worth_waking(cycles / 2, team):
-        parts = min(team, num_iterations(&best.window.dims[best.dimension]))
-        if best.dimension < 2:  # A block's cost counts its part of both operands, so this must.
-            shortest += extents[1 - best.dimension].overhead / parts
-        # Just enough steps to give the idle threads work; any more would reshape the grid.
-        coarsest = ceil_div(extents[1].size, team // parts) if 2 * parts <= team else 16
-        for step in (2, 4, 8, 16, coarsest):
-            longest = longest_block(cycles, extents, step, team)
-            if longest < shortest:
-                best.window.dims[1] = covering(extents[1].size, step)
-                best.dimension, best.mws, shortest = ALL_DIMENSIONS, Mws(1, 1), longest
-    d = 1 if best.dimension == ALL_DIMENSIONS else best.dimension
+        longest = longest_part(cycles, &extents[d], team)
+        if longest < shortest:
+            best.dimension, best.granule, shortest = d, extents[d].granule, longest
+    d = best.dimension
+    best.mws = mws_for(cycles, num_iterations(&best.window.dims[d]), team)
     allow_cuts(&best, cycles, extents[d].step * extents[d].granule, extents[d].overhead)
     return best
 
 
+cdef void keep_for_network(Sharing* sharing) noexcept:
+    """Starts the schedule in a network from the one so far."""
+    cdef Schedule* schedule = &sharing.in_network
+    schedule.window, schedule.dimension = sharing.window, sharing.dimension
+    schedule.mws, schedule.parallelisable = sharing.mws.in_network, True
+    schedule.granule, schedule.cutting = sharing.granule, sharing.cutting
+
+
 cdef new_kernel(name, routine, const Sharing* sharing, working_size, keep, flops):
     """Skips the checks that Kernel makes of a user's window and hints."""
-    kernel = blank_task(Kernel)
+    kernel, in_network = blank_task(Kernel), None
+    if sharing.in_network.parallelisable:
+        in_network = (<const char*>&sharing.in_network)[:sizeof(Schedule)]
     fill_task(kernel, routine, triples_of(&sharing.window, sharing.rank), sharing.dimension, False,
               0, sharing.mws.alone, True, working_size, sharing.mws.in_network, name, keep, flops,
-              sharing.granule, (<const char*>&sharing.cutting)[:sizeof(Cutting)])
+              sharing.granule, (<const char*>&sharing.cutting)[:sizeof(Cutting)], in_network)
     return kernel
 
 
@@ -181,5 +159,5 @@ def shared_kernel(name, routine, double cycles, extents, *, working_size=0, keep
         if step < 1 or granule < 1:
             raise ValueError(f"extent {d} has step {step} and granule {granule}; the least is 1")
         given[d] = Extent(size, step, granule, overhead)
-    cdef Sharing sharing = shared_out(cycles, given, len(extents), planning_threads(), False)
+    cdef Sharing sharing = shared_out(cycles, given, len(extents), planning_threads())
     return new_kernel(name, routine, &sharing, working_size, keep, flops)

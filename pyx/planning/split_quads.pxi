@@ -53,6 +53,7 @@ cdef class SplitRow(GemmRow):
         cdef Py_ssize_t most_outliers = 1 + (units + units // 16) // split.units_per_outlier
         cdef Py_ssize_t weights = taps_of(geometry) * geometry.channels * geometry.out_channels
         cdef Sharing sharing = self.sharing(problem, args.is_flat, operands.size)
+        allow_fetching(&sharing, operands, problem)
         return new_kernel(name, routine(<Run>operands.run, &split, sizeof(split)), &sharing,
                           split.outliers_offset + most_outliers * sizeof(Outlier), operands.keep,
                           flops_of(geometry, problem.groups * weights))

@@ -47,7 +47,7 @@ cdef staged_kernel(name, StagedArgs* args, size_t size, const Problem* problem, 
     extents[1] = Extent(args.geometry.columns.out_size, column_step, 1, 0.05 * cycles)
     extents[2] = Extent(args.geometry.rows.out_size, 1, row_granule, 0)
     extents[3] = Extent(args.geometry.batches, 1, 1, 0)
-    cdef Sharing sharing = shared_out(cycles, extents, 4, problem.team, False)
+    cdef Sharing sharing = shared_out(cycles, extents, 4, problem.team)
     return new_kernel(name, routine(<Run>operands.run, args, size), &sharing, working_size,
                       operands.keep, flops_of(shape, taps_of(shape) * depth * outputs))
 

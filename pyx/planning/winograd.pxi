@@ -149,8 +149,10 @@ cdef class WinogradRow(Row):
         extents[0] = Extent(geometry.out_channels, width, 1,
                             2 * self.input_cycles(geometry))
         extents[1] = Extent(args.tiles, 1, 1, rereading_cycles(operands.size, cycles, problem.team))
-        cdef Sharing sharing = shared_out(cycles, extents, 2, problem.team, True)
+        cdef Product product = Product(cycles, self.input_cycles(geometry), operands.size, 1, 0)
+        cdef Sharing sharing = shared_product(&product, extents, 2, problem)
         cut_by_blocks(&sharing, block, gemm.rows, operands.size)
+        allow_fetching(&sharing, operands, problem)
         return new_kernel(
             name, routine(<Run>operands.run, &args, sizeof(args)), &sharing, size, operands.keep,
             flops_of(geometry, taps_of(geometry) * geometry.channels * geometry.out_channels))

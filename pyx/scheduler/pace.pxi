@@ -47,18 +47,20 @@ cdef void keep_paced_part(Dimension* dim, Py_ssize_t index, Py_ssize_t parts, Py
 
 cdef Window paced_workload(const Schedule* schedule, Split split, Py_ssize_t index,
                            const float* paces) noexcept nogil:
-    """In a grid, the threads of each column share it out."""
+    """In a grid of several rows, the threads of each column share it out."""
     cdef Py_ssize_t across = split.inner_parts
     if paces == NULL or schedule.granule == 0 or split.count == 1:
         return workload(schedule, split, index)
     cdef Window window = schedule.window
-    if schedule.dimension == ALL_DIMENSIONS:
-        keep_part(&window.dims[0], index % across, across)
-        keep_paced_part(&window.dims[1], index // across, split.count // across, 1,
-                        paces + index % across, across)
-    else:
+    if not is_grid(schedule):
         keep_paced_part(&window.dims[schedule.dimension], index, split.count, schedule.granule,
                         paces, 1)
+    elif across == split.count:
+        keep_paced_part(&window.dims[0], index, across, 1, paces, 1)
+    else:
+        keep_part(&window.dims[0], index % across, across)
+        keep_paced_part(&window.dims[1], index // across, split.count // across, schedule.granule,
+                        paces + index % across, across)
     return window
 
 

@@ -33,8 +33,9 @@ cdef Cuts cuts_for(const Schedule* schedule, Split split) noexcept nogil:
     if split.count < 2 or cutting.cycles < 2 * LEAST_PIECE_CYCLES * split.count:
         return Cuts(0, 1, 0)
     cdef Window longest = workload(schedule, split, 0)
-    cdef Cuts cuts = (cutting.within_block if num_iterations(&longest.dims[1]) <= cutting.block
-                      else cutting.usual)
+    cdef bint is_cut_across = (num_iterations(&longest.dims[1]) <= cutting.block if cutting.block
+                               else split.inner_parts == split.count)
+    cdef Cuts cuts = cutting.across if is_cut_across else cutting.usual
     cdef Py_ssize_t granules = granules_in(&longest, &cuts)
     cdef Py_ssize_t brief = <Py_ssize_t>(
         LEAST_PIECE_CYCLES * split.count * granules / cutting.cycles)

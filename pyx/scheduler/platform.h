@@ -47,6 +47,7 @@ static inline int64_t now_ns(void) {
 #define atomic_swap(slot, value) __atomic_exchange_n(slot, value, __ATOMIC_ACQ_REL)
 #define atomic_replace(slot, old, value) __sync_bool_compare_and_swap(slot, old, value)
 #define fetch_line(address) __builtin_prefetch(address)
+#define fetch_far(address) __builtin_prefetch(address, 0, 2) /* Into L2. */
 
 static inline void spin_once(void) {
 #if defined(__x86_64__)

@@ -9,7 +9,7 @@ from cython.parallel cimport prange
 from libc.math cimport floor, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from routine cimport (CACHE_LINE, MAX_DIMENSIONS, MAX_TENSORS, Dimension, PieceInfo, Run,
                       ThreadInfo, Window, ceil_div, routine)
 
@@ -42,6 +42,7 @@ cdef extern from "platform.h" nogil:
     void* atomic_swap(void** slot, void* value)
     bint atomic_replace(Py_ssize_t* slot, Py_ssize_t old, Py_ssize_t value)
     void fetch_line(const void* address)
+    void fetch_far(const void* address)
     void spin_once()
     int sched_yield()
     uint64_t get_float_mode()
@@ -59,11 +60,14 @@ cdef extern from "targets.h" nogil:
 
 include "strides.pxi"
 include "split.pxi"
+include "grid.pxi"
 include "pace.pxi"
 include "pieces.pxi"
 include "memory.pxi"
 include "waiting.pxi"
 include "whereabouts.pxi"
+include "launch.pxi"
+include "lookahead.pxi"
 include "sequence.pxi"
 include "team.pxi"
 include "callers.pxi"

@@ -5,45 +5,8 @@
 # for a thread that is asleep, or that OpenMP did not grant. So `thread_id` names a share, and
 # `runner` the member of the team that runs it.
 
-ctypedef struct Span:
-    int64_t thread, start, end
-
-ctypedef struct Launch:
-    Run run
-    const void* args
-    const Schedule* schedule
-    Split split
-    Cuts cuts
-    Py_ssize_t working_size, shares, unclaimed
-    Span* spans  # NULL, or one for the whole launch and then one per workload.
-    char* tensors[MAX_TENSORS]  # Last, so that workers do not fetch the unused ones.
-
-# How many launches a thread id's shares have come through. Every waiting thread polls `finished`,
-# and CPUs fetch lines in pairs, so each count has a pair to itself.
-ctypedef struct Progress:
-    Py_ssize_t begun
-    char gap[120]
-    Py_ssize_t finished
-    char gap_to_next[120]
-
-# It lies on the caller's stack, whose other lines change all the time.
-ctypedef struct Sequence:
-    char gap[64]
-    Launch* launches
-    Py_ssize_t count  # Shrinks if the sequence is cut short.
-    Progress* progress  # For each thread id. NULL for a lone launch.
-    char* working_space
-    Remainder* remainders  # For each thread id. NULL if no thread can help another.
-    const float* paces  # For each thread id. NULL to split evenly.
-    Py_ssize_t* cpus  # Where each member is. NULL if there are too few to go round.
-    uint64_t float_mode
-    int64_t deadline
-    int threads, members
-    char gap_to_next[64]
-
 cdef enum:
     PATIENCE_NS = 4_000
-    FETCHED_ARGUMENT_BYTES = 384
 
 cdef Py_ssize_t active_callers = 0
 
@@ -125,21 +88,6 @@ cdef void try_share(Sequence* sequence, Py_ssize_t index, int thread_id, int run
     effort.timed += to_even > 0
 
 
-cdef inline void fetch(const void* address, Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t line
-    for line in range(size // CACHE_LINE + 1):
-        fetch_line(<const char*>address + line * CACHE_LINE)
-
-
-cdef inline void fetch_ahead(const Sequence* sequence, Py_ssize_t index) noexcept nogil:
-    """The caller has only just written the launches, so each would start with a chain of misses."""
-    if index + 2 < sequence.count:
-        fetch(&sequence.launches[index + 2], sizeof(Launch) - sizeof(char*) * (MAX_TENSORS - 4))
-    if index + 1 < sequence.count:
-        fetch(sequence.launches[index + 1].schedule, sizeof(Schedule))
-        fetch(sequence.launches[index + 1].args, FETCHED_ARGUMENT_BYTES)
-
-
 cdef inline int first_unfinished(const Sequence* sequence, Py_ssize_t index, int start,
                                  int shares) noexcept nogil:
     """It reads on past that share, so that the lines arrive together."""
@@ -150,8 +98,8 @@ cdef inline int first_unfinished(const Sequence* sequence, Py_ssize_t index, int
     return first
 
 
-cdef void await_launch(Sequence* sequence, Py_ssize_t index, int runner,
-                       Effort* effort) noexcept nogil:
+cdef void await_launch(Sequence* sequence, Py_ssize_t index, int runner, Effort* effort,
+                       Lookahead* ahead) noexcept nogil:
     cdef int shares = <int>sequence.launches[index].shares, other = 0
     cdef int awaited = first_unfinished(sequence, index, 0, shares)
     cdef int64_t waited, since = now_ns() if awaited < shares else 0
@@ -163,7 +111,7 @@ cdef void await_launch(Sequence* sequence, Py_ssize_t index, int runner,
             other += 1
         elif waited > YIELD_NS and may_be_in_the_way(sequence.cpus, sequence.members, runner):
             sched_yield()
-        else:
+        elif not fetch_weights(ahead, sequence, index, runner):
             spin_once()
         awaited = first_unfinished(sequence, index, awaited, shares)
 
@@ -173,6 +121,7 @@ cdef Effort follow(Sequence* sequence, int member, int runner) noexcept nogil:
     global launch_depth
     cdef Py_ssize_t index = 0, shares
     cdef Effort effort = Effort(0, 0, 0)
+    cdef Lookahead ahead = Lookahead(0, NULL, NULL)
     cdef int thread_id
     # Workers round and flush as the caller does, or the bits would depend on the split.
     cdef uint64_t own_mode = get_float_mode()
@@ -186,8 +135,8 @@ cdef Effort follow(Sequence* sequence, int member, int runner) noexcept nogil:
             try_share(sequence, index, thread_id, runner, &effort)
             thread_id += sequence.members
         if sequence.progress != NULL:
-            fetch_ahead(sequence, index)
-            await_launch(sequence, index, runner, &effort)
+            fetch_launches(sequence, index)
+            await_launch(sequence, index, runner, &effort, &ahead)
         index += 1
     launch_depth -= 1
     if own_mode != sequence.float_mode:

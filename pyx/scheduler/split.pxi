@@ -10,11 +10,22 @@ ctypedef struct Cuts:
     Py_ssize_t granule, least
 
 # Some kernels pass a block of dimension 1 by all of dimension 0. A share that is only one `block`
-# of iterations is cut along dimension 0, so that it still reads each weight once.
+# of iterations is cut `across`, along dimension 0, so that it still reads each weight once.
 ctypedef struct Cutting:
     double cycles  # Of the whole window.
     Py_ssize_t block
-    Cuts usual, within_block
+    Cuts usual, across
+
+# What a whole product costs, for grid.pxi. With no `cycles`, the split is ACL's.
+ctypedef struct Grid:
+    double cycles, weights_cycles
+    double handover_cycles  # Paid only where threads split the columns.
+    Py_ssize_t columns, most_parts
+
+# They lie in the order of dimension 0. With no `address`, none are fetched ahead.
+ctypedef struct Weights:
+    const char* address
+    Py_ssize_t columns, column_size, most_fetched
 
 ctypedef struct Schedule:
     Window window
@@ -23,6 +34,8 @@ ctypedef struct Schedule:
     Py_ssize_t threshold, mws
     Py_ssize_t granule  # The iterations by which a cut may move to suit the threads' paces, or 0.
     Cutting cutting
+    Grid grid
+    Weights weights
 
 ctypedef struct Split:
     Py_ssize_t count
@@ -68,9 +81,13 @@ cdef Split plan_split(const Schedule* schedule, Py_ssize_t threads) noexcept nog
     return Split(max(1, min(count, iterations // schedule.mws)), 1)
 
 
+cdef inline bint is_grid(const Schedule* schedule) noexcept nogil:
+    return schedule.dimension == ALL_DIMENSIONS or schedule.grid.cycles > 0
+
+
 cdef Window workload(const Schedule* schedule, Split split, Py_ssize_t index) noexcept nogil:
     cdef Window window = schedule.window
-    if schedule.dimension == ALL_DIMENSIONS:
+    if is_grid(schedule):
         keep_part(&window.dims[0], index % split.inner_parts, split.inner_parts)
         keep_part(&window.dims[1], index // split.inner_parts, split.count // split.inner_parts)
     elif split.count > 1:

@@ -34,13 +34,16 @@ cdef class Task:
     cdef public object mws
     cdef public bint is_users
     cdef Py_ssize_t network_mws  # 0 if it is `mws`.
+    cdef bytes network_schedule  # Or None, if only the mws differs there.
+    cdef Py_ssize_t last_grid  # Its thread count << GRID_BITS | its inner parts.
 
     def __init__(self, routine, triples, int dimension, bint dynamic, Py_ssize_t threshold, mws,
                  bint parallelisable, working_size, Py_ssize_t network_mws, name, keep, flops,
-                 Py_ssize_t granule=0, bytes cutting=None):
+                 Py_ssize_t granule=0, bytes cutting=None, bytes network_schedule=None):
         cdef int d
         self.name, self.routine, self.keep, self.flops = name, routine, keep, flops
         self.mws, self.network_mws, self.scratch_size = mws, network_mws, working_size
+        self.network_schedule = network_schedule
         self.run = <Run><size_t>routine[0]
         self.args = routine[1]
         self.rank = len(triples)
@@ -73,23 +76,35 @@ cdef class Task:
 
     @property
     def balancing(self):
-        """Its `granule` and `cutting`, which say how threads may take over each other's work."""
-        return self.schedule.granule, (<const char*>&self.schedule.cutting)[:sizeof(Cutting)]
+        """Its `granule`, `cutting` and `network_schedule`: how it may leave ACL's split."""
+        return (self.schedule.granule, (<const char*>&self.schedule.cutting)[:sizeof(Cutting)],
+                self.network_schedule)
 
     def for_network(self):
         """Its twin for threads that are awake already, and so take smaller shares."""
-        if self.network_mws == 0 or self.network_mws == self.schedule.mws:
+        if self.network_schedule is None and self.network_mws in (0, self.schedule.mws):
             return self
         cdef Task twin = Task.__new__(type(self))
         twin.run, twin.args, twin.schedule = self.run, self.args, self.schedule
         twin.name, twin.routine, twin.keep = self.name, self.routine, self.keep
         twin.rank, twin.flops, twin.scratch_size = self.rank, self.flops, self.scratch_size
         twin.working_size, twin.slice_size = self.working_size, self.slice_size
-        twin.mws = twin.schedule.mws = self.network_mws
-        twin.is_serial = plan_split(&twin.schedule, 2).count <= 1
+        twin.schedule.mws = self.network_mws
+        if self.network_schedule is not None:
+            memcpy(&twin.schedule, <const char*>self.network_schedule, sizeof(Schedule))
+        twin.mws, twin.is_serial = twin.schedule.mws, twin.split(2).count <= 1
         return twin
 
+    cdef Split grid(self, Py_ssize_t threads) noexcept:
+        cdef Py_ssize_t known = atomic_read(&self.last_grid)
+        if known >> GRID_BITS != threads:
+            known = threads << GRID_BITS | best_inner_parts(&self.schedule, threads)
+            atomic_write(&self.last_grid, known)
+        return grid_of(&self.schedule, threads, known & (<Py_ssize_t>1 << GRID_BITS) - 1)
+
     cdef Split split(self, Py_ssize_t threads) except *:
+        if self.schedule.grid.cycles:
+            return self.grid(threads)
         cdef Split split = plan_split(&self.schedule, threads)
         if self.get_mws is not None and self.schedule.dimension != ALL_DIMENSIONS:
             iterations = num_iterations(&self.schedule.window.dims[self.schedule.dimension])

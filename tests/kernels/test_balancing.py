@@ -35,7 +35,7 @@ def points(triples):
     return math.prod((end - start) // step for start, end, step in triples)
 
 
-def watched(kernel, watch, cutting=None, granule=None):
+def watched(kernel, watch, cutting=None, granule=None, in_network=False):
     """`watch(thread_id, window, compute)` stands between the scheduler and the kernel."""
     address, args = kernel.routine
 
@@ -49,7 +49,8 @@ def watched(kernel, watch, cutting=None, granule=None):
     routine = ctypes.cast(run, ctypes.c_void_p).value, args
     policy = dimension, is_dynamic, threshold, 1, parallelisable, kernel.scratch_size, 0
     rest = kernel.name, (run, kernel), 0, granule or planned[0], cutting or planned[1]
-    task = Task(routine, kernel.triples, *policy, *rest)
+    task = Task(routine, kernel.triples, *policy, *rest, planned[2])
+    task = task.for_network() if in_network else task
     task.is_users = True  # Or else a team that is resting would leave it to one thread.
     return task
 
@@ -81,10 +82,11 @@ def pieces_along(dimension):
     return struct.pack("dn" + 2 * "inn", 1e12, 0, *2 * (dimension, 1, 1))
 
 
-def check_with_straggler(kernel, inputs, expected, threads=2, cutting=None):
+def check_with_straggler(kernel, inputs, expected, threads=2, cutting=None, in_network=False):
     straggler, out = Straggler(kernel, threads), poisoned(expected)
-    assert len(kernel.workloads(threads)) == threads
-    watched(kernel, straggler, cutting).launch((out, *inputs), threads)
+    task = watched(kernel, straggler, cutting, in_network=in_network)
+    assert len(task.workloads(threads)) == threads
+    task.launch((out, *inputs), threads)
     assert_same_bits(out, expected)
     assert straggler.left == 0
     assert [thread_id for thread_id, _ in straggler.pieces].count(straggler.last) == 1
@@ -165,9 +167,11 @@ def test_a_layer_on_amx(monkeypatch, rng, form):
         check_with_straggler(kernel.rescheduled(Hints(1), 1), *rest, 2, pieces_along(1))
 
 
-@pytest.mark.parametrize(("threads", "split"), [(2, 1), (5, 1), (4, "all")])
-def test_a_thread_that_is_always_slow_is_given_less(threads, split):
-    whole, slow, shares = Window([(0, 60, 1), (0, 61, 1)]), threads - 1, {}
+@pytest.mark.parametrize(
+    ("threads", "split", "rows"), [(2, 1, 61), (5, 1, 61), (4, "all", 61), (4, "all", 1)]
+)
+def test_a_thread_that_is_always_slow_is_given_less(threads, split, rows):
+    whole, slow, shares = Window([(0, 60, 1), (0, rows, 1)]), threads - 1, {}
     kernel = Kernel("idle", (0, b""), whole, hints=Hints(split))
 
     def dawdle(thread_id, window, _):
@@ -177,7 +181,7 @@ def test_a_thread_that_is_always_slow_is_given_less(threads, split):
     task = watched(kernel, dawdle, granule=1)
     for launches in itertools.count():
         task.launch((), threads)
-        visits = np.zeros((60, 61), int)
+        visits = np.zeros((60, rows), int)
         for across, down, *_ in shares.values():
             visits[slice(*across), slice(*down)] += 1
         assert (visits == 1).all()
