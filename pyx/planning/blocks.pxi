@@ -50,7 +50,7 @@ cdef void plan_grid(Sharing* sharing, const Product* product, const Extent* exte
                     const Problem* problem) noexcept:
     """The schedule in a network, which leaves the grid's shape until the thread count is known."""
     cdef const Geometry* shape = &problem.geometry
-    cdef Schedule* schedule = &sharing.in_network
+    cdef Schedule* schedule = &sharing.network_schedule
     cdef double pixel_size = <double>shape.channels * problem.itemsize * min(
         taps_of(shape), shape.rows.stride * shape.columns.stride)
     cdef double parts = min(product.cycles / LEAST_SHARE_CYCLES, 2.0 ** 30)
@@ -82,8 +82,8 @@ cdef Sharing shared_product(const Product* product, const Extent* extents, int r
     return sharing
 
 
-cdef void cut_in_blocks(Cutting* cutting, const Window* window, Py_ssize_t block_rows,
-                        Py_ssize_t tile_rows, double weights_size) noexcept:
+cdef void fill_cutting(Cutting* cutting, const Window* window, Py_ssize_t block_rows,
+                       Py_ssize_t tile_rows, double weights_size) noexcept:
     cutting.block = block_rows // window.dims[1].step
     cutting.across = cuts_along(window, cutting.cycles, 0, 1, 0)
     cutting.usual = cuts_along(window, cutting.cycles, 1, tile_rows,
@@ -94,7 +94,7 @@ cdef void cut_by_blocks(Sharing* sharing, Py_ssize_t block_rows, Py_ssize_t tile
                         double weights_size) noexcept:
     """For a kernel that keeps a block of rows from one piece of its channels to the next."""
     if sharing.dimension < 2:
-        cut_in_blocks(&sharing.cutting, &sharing.window, block_rows, tile_rows, weights_size)
-    if sharing.in_network.grid.cycles:
-        cut_in_blocks(&sharing.in_network.cutting, &sharing.in_network.window, block_rows,
-                      tile_rows, weights_size)
+        fill_cutting(&sharing.cutting, &sharing.window, block_rows, tile_rows, weights_size)
+    cdef Schedule* schedule = &sharing.network_schedule
+    if sharing.has_network_schedule:
+        fill_cutting(&schedule.cutting, &schedule.window, block_rows, tile_rows, weights_size)

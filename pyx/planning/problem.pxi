@@ -115,14 +115,15 @@ cdef class Operands:
 
 
 cdef void allow_fetching(Sharing* sharing, Operands operands, const Problem* problem) noexcept:
-    """For weights that are packed one vector of channels after another. It comes last."""
+    """For weights that are packed one vector of channels after another. A network does not see
+    what is changed in `sharing` after this."""
     if problem.groups > 1:
         return
-    if not sharing.in_network.grid.cycles:
+    if not sharing.has_network_schedule:
         keep_for_network(sharing)
     cdef Py_ssize_t columns = round_up(problem.geometry.out_channels, LANES)
-    sharing.in_network.weights = Weights(<const char*>operands.weights, columns,
-                                         operands.size // columns, problem.l2_size // 4)
+    sharing.network_schedule.weights = Weights(<const char*>operands.weights, columns,
+                                               operands.size // columns, problem.l2_size // 4)
 
 
 cdef class Row:

@@ -25,7 +25,8 @@ ctypedef struct Sharing:
     Mws mws
     Py_ssize_t granule  # Along that dimension.
     Cutting cutting
-    Schedule in_network  # Only if it has a grid, or weights to fetch.
+    bint has_network_schedule  # For a grid, or weights to fetch.
+    Schedule network_schedule
 
 cdef object blank_task = Task.__new__, fill_task = Task.__init__
 
@@ -72,7 +73,8 @@ cdef Sharing unshared(int rank) noexcept:
     sharing.rank, sharing.dimension, sharing.mws = rank, rank - 1, Mws(1, 1)
     sharing.granule = 1
     sharing.cutting = Cutting(0, 0, Cuts(0, 1, 0), Cuts(0, 1, 0))
-    memset(&sharing.in_network, 0, sizeof(Schedule))
+    sharing.has_network_schedule = False
+    memset(&sharing.network_schedule, 0, sizeof(Schedule))
     return sharing
 
 
@@ -119,7 +121,8 @@ cdef Sharing shared_out(double cycles, const Extent* extents, int rank, Py_ssize
 
 cdef void keep_for_network(Sharing* sharing) noexcept:
     """Starts the schedule in a network from the one so far."""
-    cdef Schedule* schedule = &sharing.in_network
+    cdef Schedule* schedule = &sharing.network_schedule
+    sharing.has_network_schedule = True
     schedule.window, schedule.dimension = sharing.window, sharing.dimension
     schedule.mws, schedule.parallelisable = sharing.mws.in_network, True
     schedule.granule, schedule.cutting = sharing.granule, sharing.cutting
@@ -127,12 +130,12 @@ cdef void keep_for_network(Sharing* sharing) noexcept:
 
 cdef new_kernel(name, routine, const Sharing* sharing, working_size, keep, flops):
     """Skips the checks that Kernel makes of a user's window and hints."""
-    kernel, in_network = blank_task(Kernel), None
-    if sharing.in_network.parallelisable:
-        in_network = (<const char*>&sharing.in_network)[:sizeof(Schedule)]
+    kernel, network_schedule = blank_task(Kernel), None
+    if sharing.has_network_schedule:
+        network_schedule = (<const char*>&sharing.network_schedule)[:sizeof(Schedule)]
     fill_task(kernel, routine, triples_of(&sharing.window, sharing.rank), sharing.dimension, False,
               0, sharing.mws.alone, True, working_size, sharing.mws.in_network, name, keep, flops,
-              sharing.granule, (<const char*>&sharing.cutting)[:sizeof(Cutting)], in_network)
+              sharing.granule, (<const char*>&sharing.cutting)[:sizeof(Cutting)], network_schedule)
     return kernel
 
 

@@ -11,6 +11,7 @@ ctypedef struct Cuts:
 
 # Some kernels pass a block of dimension 1 by all of dimension 0. A share that is only one `block`
 # of iterations is cut `across`, along dimension 0, so that it still reads each weight once.
+# With no blocks, so is each share of a grid that has one row.
 ctypedef struct Cutting:
     double cycles  # Of the whole window.
     Py_ssize_t block

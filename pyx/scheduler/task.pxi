@@ -81,7 +81,8 @@ cdef class Task:
                 self.network_schedule)
 
     def for_network(self):
-        """Its twin for threads that are awake already, and so take smaller shares."""
+        """Its twin for threads that are awake already. They take smaller shares, and may have a
+        grid of their own and weights to fetch ahead."""
         if self.network_schedule is None and self.network_mws in (0, self.schedule.mws):
             return self
         cdef Task twin = Task.__new__(type(self))

@@ -1,5 +1,7 @@
 """In a network, a product's grid follows from its costs and the thread count."""
 
+import struct
+
 import numpy as np
 import pytest
 
@@ -96,6 +98,37 @@ def test_hints_and_mws_give_acls_split(rng):
     kernel = pointwise(rng, 3, 2048, 3)
     assert kernel.rescheduled(Hints(1), 1).sub_windows(4) == split(kernel.window, 4, Hints(1))
     assert len(kernel.rescheduled(None, 1000).sub_windows(16)) == 1
+
+
+@pytest.mark.usefixtures("no_engines")
+def test_a_grouped_layer_can_still_be_split_by_group(monkeypatch, rng):
+    monkeypatch.setattr("armcore.runtime.threads.usable_cores", lambda: 8)
+    layer = random_layer(rng, "conv", "f32", (1, 1, 1, 8 * 2048), 1, 8 * PANEL, groups=8)
+    kernel, *_ = configured(layer.but(kernel=f"x{PANEL}"))
+    assert len(kernel.for_network().workloads(8)) == 8
+
+
+@pytest.mark.usefixtures("no_engines")
+def test_a_small_layer_is_not_shared_among_all(rng):
+    assert 1 < len(pointwise(rng, 8, 32, 2).workloads(64)) < 16
+
+
+@pytest.mark.usefixtures("no_engines")
+@pytest.mark.parametrize(
+    ("kind", "types", "family", "width"),
+    [
+        ("conv", "f32", "gemm", 70),
+        ("conv", "s8", "gemm", 70),
+        ("conv", "f32", "winograd_2x2", 70),
+        ("depthwise", "f32", "3x3_s1", 1),
+    ],
+)
+def test_what_is_fetched_ahead_is_the_packed_weights(rng, kind, types, family, width):
+    """The schedule ends with pyx/scheduler/split.pxi's Weights."""
+    layer = random_layer(rng, kind, types, (1, 9, 9, 40), 3, width)
+    kernel, *_ = configured(layer.but(kernel=family))
+    address, columns, column_size, _ = struct.unpack("Pnnn", kernel.balancing[2][-32:])
+    assert (address, columns * column_size) == (kernel.keep[0].ctypes.data, kernel.keep[0].nbytes)
 
 
 @needs_openmp
