@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
+from armcore.runtime.kernel import kept_arrays
 from armcore.runtime.recording import Call, Period, Phase
 from armcore.runtime.tensor import TensorInfo
 
@@ -37,7 +38,7 @@ def nanoseconds(call: Call) -> int:
 
 def layer_key(call: Call) -> Hashable:
     """Two operators may share a name and shapes, but not their packed weights."""
-    weights = tuple(map(id, _arrays(call.kernel.keep)))
+    weights = tuple(map(id, kept_arrays(call.kernel.keep)))
     names = call.name, call.part, call.tensors, call.kernel.name
     return *names, call.inputs, call.output, weights, len(call.timing)
 
@@ -90,7 +91,7 @@ def _record(repeats: Sequence[Call], median: float, total: float) -> dict[str, A
     call = repeats[0]
     kernel, output, windows = call.kernel, call.output, len(spans(call))
     traffic = sum(_touched_bytes(info) for info in (output, *call.inputs) if info)
-    traffic += sum(array.nbytes for array in _arrays(kernel.keep))
+    traffic += sum(array.nbytes for array in kept_arrays(kernel.keep))
     loads = [_busy_times(repeat) for repeat in repeats]
     return {
         "name": call.name,
@@ -130,12 +131,3 @@ def _touched_bytes(info: TensorInfo) -> int:
     """A broadcast axis repeats the same bytes."""
     sizes = (size for size, stride in zip(info.shape, info.strides, strict=True) if stride)
     return math.prod(sizes) * info.dtype.itemsize
-
-
-def _arrays(kept: Any) -> list[np.ndarray]:
-    """The packed weights and tables that a kernel reads."""
-    if isinstance(kept, tuple | list):
-        return [array for item in kept for array in _arrays(item)]
-    if hasattr(kept, "keep"):  # a fused kernel keeps its parts
-        return _arrays(kept.keep)
-    return [kept] if isinstance(kept, np.ndarray) else []

@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
+
 from armcore._native.scheduler import Task
-from armcore.runtime.tensor import Shape, as_integer
+from armcore.runtime.tensor import Array, Shape, as_integer
 from armcore.runtime.threads import get_num_threads
 from armcore.runtime.window import Triple, Window, checked_dimension
 
@@ -70,6 +72,15 @@ def ceil_div(count: int, unit: int) -> int:
 
 def round_up(count: int, unit: int) -> int:
     return ceil_div(count, unit) * unit
+
+
+def kept_arrays(kept: Any) -> list[Array]:
+    """The packed weights and tables that a kernel reads."""
+    if isinstance(kept, tuple | list):
+        return [array for item in kept for array in kept_arrays(item)]
+    if hasattr(kept, "keep"):  # a fused kernel keeps its parts
+        return kept_arrays(kept.keep)
+    return [kept] if isinstance(kept, np.ndarray) else []
 
 
 class Kernel(Task):

@@ -19,6 +19,7 @@ from armcore._native.scheduler import (
     aligned_empty,
 )
 from armcore.graph.plan.labels import Label
+from armcore.graph.plan.lightness import is_light
 from armcore.ops.faults import Fault
 from armcore.runtime.kernel import Kernel
 from armcore.runtime.recording import Call, recording
@@ -34,9 +35,6 @@ _NUMPY = Kernel("numpy", (0, b""), [(0, 1, 1)], split_dimension=0)
 # A serial replay keeps its own memory, and does not look for Ctrl-C.
 _MOST_REPLAYED_BYTES = 256 << 10
 _MOST_REPLAYED_FLOPS = 10_000_000
-# Threads that follow many tiny layers lose more on those than they gain on the few that they share.
-# A layer's work is its operations and the bytes that it writes. From `scripts/race zoo`.
-_MANY_LAYERS, _LIGHT_MEAN_WORK, _LIGHT_MOST_WORK = 16, 16_000, 256_000
 
 Address = tuple[int, int]  # A buffer, and a byte offset into it.
 # A Label, a Kernel or Python function, the number of outputs, and each tensor's info and address.
@@ -162,13 +160,7 @@ class Plan:
     @cached_property
     def _is_light(self) -> bool:
         """Whether it stays on the calling thread."""
-        total = 0
-        for _, kernel, _, infos in self._launches:
-            total += (work := getattr(kernel, "flops", 0) + infos[0].nbytes)
-            if work > _LIGHT_MOST_WORK:
-                return False
-        count = len(self._launches)
-        return count >= _MANY_LAYERS and total <= count * _LIGHT_MEAN_WORK
+        return is_light(self._launches)
 
     @cached_property
     def _is_small(self) -> bool:
