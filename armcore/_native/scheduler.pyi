@@ -23,6 +23,7 @@ class Task:
     mws: int | Callable[[int], int]
     triples: list[_Triple]
     policy: tuple[int, bool, int, bool]
+    cycles: float
     balancing: tuple[int, bytes, bytes | None]
     def __init__(
         self,

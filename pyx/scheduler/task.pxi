@@ -75,6 +75,11 @@ cdef class Task:
                 self.schedule.parallelisable)
 
     @property
+    def cycles(self):
+        """Its planner's estimate for one thread, or 0."""
+        return self.schedule.cutting.cycles
+
+    @property
     def balancing(self):
         """Its `granule`, `cutting` and `network_schedule`: how it may leave ACL's split."""
         return (self.schedule.granule, (<const char*>&self.schedule.cutting)[:sizeof(Cutting)],

@@ -20,6 +20,8 @@ _TINY_MEAN_WORK, _TINY_MOST_WORK = 16_000, 256_000
 # made it 2.5 times as long.
 _BRIEF_COST = 3_000_000
 _TENSOR_COST_PER_BYTE = 4  # An operation, or a byte of weights, costs 1.
+# Operations understate part-filled vectors and dear functions, and cycles leave out cold weights.
+_BRIEF_CYCLES = 100_000
 
 
 def is_light(layers: Sequence[_Layer]) -> bool:
@@ -36,6 +38,8 @@ def _are_tiny(layers: Sequence[_Layer]) -> bool:
 
 
 def _is_brief(layers: Sequence[_Layer]) -> bool:
+    if sum(getattr(kernel, "cycles", 0) for _, kernel, _, _ in layers) > _BRIEF_CYCLES:
+        return False
     costs = (
         getattr(kernel, "flops", 0)
         + sum(array.nbytes for array in kept_arrays(kernel))

@@ -28,8 +28,8 @@ from armcore.ops.walk import (
     kernel_name,
     vector_cycles,
 )
-from armcore.runtime.cpu import kernels
-from armcore.runtime.kernel import Kernel
+from armcore.runtime.cpu import LANES, kernels
+from armcore.runtime.kernel import Kernel, round_up
 from armcore.runtime.tensor import Shape, TensorInfo, address_of
 
 
@@ -147,6 +147,7 @@ class Pool(KernelOp):
             "column_step": min(columns.dilation, columns.length) * x.strides[2],
             **fixed,
         }
-        cycles, taps = vector_cycles(2 * tall * wide + 4), tall * wide
+        channels, taps = max(x.shape[3], 1), tall * wide
+        cycles = vector_cycles(2 * taps + 4) * round_up(channels, LANES) / channels
         walker = Walker(name, routine, arguments, cycles=cycles, flops=taps, keep=(down, across))
         return walker.image(output, x)
