@@ -50,8 +50,8 @@ def losses(results: Results, suites: Sequence[Suite]) -> str:
         for ratio, label, rival, threads in lost:
             worst.setdefault(label, f"`{label}` {ratio:.2f}× {rival} ({threads})")
         rows += [[suite.title, ", ".join(worst.values())]] * bool(worst)
-    header = ["Lost", "Case, ratio, rival and (threads)"]
-    return _table(header, rows) if rows else "armcore lost no case."
+    header = ["Lost at equal precision", "Case, ratio, rival and (threads)"]
+    return _table(header, rows) if rows else "At equal precision, armcore lost no case."
 
 
 def _conditions(results: Results) -> str:
