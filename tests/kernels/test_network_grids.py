@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import pytest
 
+from armcore.runtime.cpu import LANES
 from armcore.runtime.tensor import TensorInfo
 from armcore.scheduler import Hints, split
 from tests.kernels.test_balancing import check_with_straggler, configured
@@ -14,7 +15,7 @@ from tests.support.convolutions import random_layer
 from tests.support.engines import FORMS, force, using
 from tests.support.weighted import Bound
 
-PANEL = 16  # Every target has a tile of this width.
+PANEL = min(16, 2 * LANES)  # The target has a tile of this width.
 
 
 @pytest.fixture
