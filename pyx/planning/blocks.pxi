@@ -59,7 +59,7 @@ cdef void plan_grid(Sharing* sharing, const Product* product, const Extent* exte
     keep_for_network(sharing)
     schedule.granule = extents[1].granule
     schedule.grid = Grid(
-        product.cycles, COLD_WEIGHTS_CYCLES_PER_BYTE * product.weights_size,
+        COLD_WEIGHTS_CYCLES_PER_BYTE * product.weights_size,
         product.preparing_cycles + pixels_of(shape) * (
             SHARED_INPUT_CYCLES_PER_BYTE * pixel_size + SHARED_ROW_CYCLES),
         extents[0].size, <Py_ssize_t>parts)

@@ -144,12 +144,11 @@ cdef class WinogradRow(Row):
         size += self.points * place_matrices(&args.products, size, block, 4 * width)
         # Threads that split the tiles each read all the weights; those that split the channels
         # each transform all the input.
-        cdef double cycles = self.cycles(problem, gemm)
+        cdef double cycles = self.cycles(problem, gemm), transforming = self.input_cycles(geometry)
         cdef Extent[2] extents
-        extents[0] = Extent(geometry.out_channels, width, 1,
-                            2 * self.input_cycles(geometry))
+        extents[0] = Extent(geometry.out_channels, width, 1, 2 * transforming)
         extents[1] = Extent(args.tiles, 1, 1, rereading_cycles(operands.size, cycles, problem.team))
-        cdef Product product = Product(cycles, self.input_cycles(geometry), operands.size, 1, 0)
+        cdef Product product = Product(cycles, transforming, operands.size, 1, 0)
         cdef Sharing sharing = shared_product(&product, extents, 2, problem)
         cut_by_blocks(&sharing, block, gemm.rows, operands.size)
         allow_fetching(&sharing, operands, problem)

@@ -14,7 +14,7 @@ cdef double longest_share(const Schedule* schedule, Split split) noexcept nogil:
                              * ceil_div(num_iterations(columns), split.inner_parts))
     cdef double tiles = (<double>ceil_div(rows, schedule.granule)
                          / ceil_div(all_rows, schedule.granule))
-    return (across * (tiles * grid.cycles + grid.weights_cycles)
+    return (across * (tiles * schedule.cutting.cycles + grid.weights_cycles)
             + (split.inner_parts > 1) * grid.handover_cycles * rows / all_rows)
 
 

@@ -17,9 +17,9 @@ ctypedef struct Cutting:
     Py_ssize_t block
     Cuts usual, across
 
-# What a whole product costs, for grid.pxi. With no `cycles`, the split is ACL's.
+# What a product costs besides its Cutting's cycles. With no `most_parts`, the split is ACL's.
 ctypedef struct Grid:
-    double cycles, weights_cycles
+    double weights_cycles
     double handover_cycles  # Paid only where threads split the columns.
     Py_ssize_t columns, most_parts
 
@@ -83,7 +83,7 @@ cdef Split plan_split(const Schedule* schedule, Py_ssize_t threads) noexcept nog
 
 
 cdef inline bint is_grid(const Schedule* schedule) noexcept nogil:
-    return schedule.dimension == ALL_DIMENSIONS or schedule.grid.cycles > 0
+    return schedule.dimension == ALL_DIMENSIONS or schedule.grid.most_parts > 0
 
 
 cdef Window workload(const Schedule* schedule, Split split, Py_ssize_t index) noexcept nogil:

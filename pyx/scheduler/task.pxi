@@ -109,7 +109,7 @@ cdef class Task:
         return grid_of(&self.schedule, threads, known & (<Py_ssize_t>1 << GRID_BITS) - 1)
 
     cdef Split split(self, Py_ssize_t threads) except *:
-        if self.schedule.grid.cycles:
+        if self.schedule.grid.most_parts:
             return self.grid(threads)
         cdef Split split = plan_split(&self.schedule, threads)
         if self.get_mws is not None and self.schedule.dimension != ALL_DIMENSIONS:

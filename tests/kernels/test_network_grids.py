@@ -9,6 +9,7 @@ from armcore.runtime.cpu import LANES
 from armcore.runtime.tensor import TensorInfo
 from armcore.scheduler import Hints, split
 from tests.kernels.test_balancing import check_with_straggler, configured
+from tests.kernels.test_many_cores import plan_for
 from tests.safety.jobs import needs_openmp
 from tests.support import assert_same_bits, poisoned
 from tests.support.convolutions import random_layer
@@ -84,7 +85,7 @@ def test_every_count_gives_the_same_bits_on_amx(monkeypatch, rng, form):
     ],
 )
 def test_the_grid_suits_the_layer(monkeypatch, rng, cores, side, depth, panels, threads, grid):
-    monkeypatch.setattr("armcore.runtime.threads.usable_cores", lambda: cores)
+    plan_for(monkeypatch, cores)
     assert grid_of(pointwise(rng, side, depth, panels), threads) == grid
 
 
@@ -103,7 +104,7 @@ def test_hints_and_mws_give_acls_split(rng):
 
 @pytest.mark.usefixtures("no_engines")
 def test_a_grouped_layer_can_still_be_split_by_group(monkeypatch, rng):
-    monkeypatch.setattr("armcore.runtime.threads.usable_cores", lambda: 8)
+    plan_for(monkeypatch, 8)
     layer = random_layer(rng, "conv", "f32", (1, 1, 1, 8 * 2048), 1, 8 * PANEL, groups=8)
     kernel, *_ = configured(layer.but(kernel=f"x{PANEL}"))
     assert len(kernel.for_network().workloads(8)) == 8
@@ -138,7 +139,7 @@ def test_what_is_fetched_ahead_is_the_packed_weights(rng, kind, types, family, w
     ("shape", "width", "grid"), [((1, 2, 2, 2048), 2400, (4, 1)), ((1, 67, 71, 64), 96, (1, 4))]
 )
 def test_a_grid_of_one_row_or_column_runs_in_pieces(monkeypatch, rng, shape, width, grid):
-    monkeypatch.setattr("armcore.runtime.threads.usable_cores", lambda: 2)
+    plan_for(monkeypatch, 2)
     kernel, *rest = configured(random_layer(rng, "conv", "f32", shape, 1, width))
     assert grid_of(kernel.for_network(), 4) == grid
     check_with_straggler(kernel, *rest, 4, in_network=True)

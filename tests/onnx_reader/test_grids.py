@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.kernels.test_many_cores import plan_for
 from tests.kernels.test_network_grids import grid_of
 from tests.onnx_reader.sketch import Sketch
 from tests.onnx_reader.test_dynamic import dynamic_layer, weights_of
@@ -9,7 +10,7 @@ from tests.onnx_reader.test_dynamic import dynamic_layer, weights_of
 
 @pytest.mark.parametrize("is_dynamic", [False, True])
 def test_a_models_layers_have_grids(monkeypatch, is_dynamic):
-    monkeypatch.setattr("armcore.runtime.threads.usable_cores", lambda: 2)
+    plan_for(monkeypatch, 2)
     s = Sketch()
     x = s.input(3, 2048)
     if is_dynamic:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 from armcore.runtime.kernel import kept_arrays
@@ -16,8 +15,8 @@ _MANY_LAYERS = 16
 # Threads that follow many tiny layers lose more on those than they gain on the few that they share.
 # A layer's work is its operations and the bytes that it writes. From `scripts/race zoo`.
 _TINY_MEAN_WORK, _TINY_MOST_WORK = 16_000, 256_000
-# About 40 us on a Zen 3, where a second thread at best saved a quarter of such a run, and at worst
-# made it 2.5 times as long.
+# About 40 us on a Zen 3, where a second thread at best saved about a third of such a run, and at
+# worst made it 2.5 times as long.
 _BRIEF_COST = 3_000_000
 _TENSOR_COST_PER_BYTE = 4  # An operation, or a byte of weights, costs 1.
 # Operations understate part-filled vectors and dear functions, and cycles leave out cold weights.
@@ -46,4 +45,4 @@ def _is_brief(layers: Sequence[_Layer]) -> bool:
         + _TENSOR_COST_PER_BYTE * sum(info.nbytes for info in infos)
         for _, kernel, _, infos in layers
     )
-    return all(total <= _BRIEF_COST for total in accumulate(costs))
+    return sum(costs) <= _BRIEF_COST
